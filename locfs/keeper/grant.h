@@ -1,0 +1,78 @@
+/* What the keeper gives a worker, and what a worker may ask of it. */
+#pragma once
+#include "common/conf/accounts.h"
+#include "common/conf/conf.h"
+#include <fuse_lowlevel.h>
+
+/* Under each mount, the real local dir holds .locfs/, with store/ (the worker's), scratch/<user> and
+ * overlay/<resource id>. The FUSE tree has an unlisted directory of that name too, with
+ * scopes/<scope id>, a user's or an application's filecache, and trees/<content id>, an overlay's lower
+ * layer. Its usercache/<user> is an empty mount point. */
+#define LOCFS_HIDDEN ".locfs"
+
+typedef struct Grant Grant;
+
+/* The worker's side of the program. The keeper runs it in a new process with one thread, still privileged.
+ * It returns an exit status, after SIGTERM or a fatal error. */
+int locfs_worker_run(const Conf *conf, Grant *grant);
+
+/* Disks are numbered in the order of yarn.nodemanager.local-dirs. Descriptors are borrowed. */
+unsigned grant_get_disk_count(const Grant *grant);
+const char *grant_get_disk_path(const Grant *grant, unsigned disk);
+int grant_get_tracker_dir(const Grant *grant); /* <state dir>/tracker, which the worker's user owns */
+int grant_get_listener(const Grant *grant);    /* the control socket, which outlives workers */
+/* Peers with this uid, or 0, are administrators. */
+uid_t grant_get_admin_uid(const Grant *grant);
+
+/* Becomes locfs.user for good, with no capability. */
+bool grant_drop_privileges(Grant *grant, GError **error);
+
+/* Serves one disk's mount on threads of its own until the process ends, beginning with the requests that
+ * an earlier worker left unanswered. `ops` needs no init. A handler may keep a request and reply later
+ * from any thread. Returns NULL, without an error, if the disk could not be mounted. */
+struct fuse_session *grant_serve(Grant *grant, unsigned disk, const struct fuse_lowlevel_ops *ops,
+                                 void *userdata, GError **error);
+
+/* Call once all disks are served. From then on the default main context answers the keeper's pings. */
+void grant_report_ready(Grant *grant);
+
+/* The keeper sends this worker SIGTERM, and then starts the binary now at its path, or unmounts and ends.
+ * An upgrade is refused if that binary does not run. */
+bool grant_request_upgrade(Grant *grant, GError **error);
+bool grant_request_shutdown(Grant *grant, GError **error);
+
+/* Privileged calls. Each blocks, may run on any thread but a FUSE one, beside any other, and is idempotent,
+ * since a new worker repeats what it cannot know was done. The FUSE tree must already serve the paths. */
+
+/* Returns a descriptor of the disk's store/, creating it if need be. Fails while the disk is unusable. */
+int grant_open_store(Grant *grant, unsigned disk, GError **error);
+
+/* A SourceOpenFunc. Refuses whatever lies on a locfs mount or in its .locfs. */
+int grant_open_file(void *grant, const char *path, const Account *account, GError **error);
+
+/* Mounts usercache/<user> and its filecache, with stock's owner and modes for the configured executor. */
+bool grant_mount_user(Grant *grant, unsigned disk, const char *user, uint64_t scope_id, const Account *owner,
+                      GError **error);
+/* Unmounts both, and deletes the user's scratch directory. */
+bool grant_remove_user(Grant *grant, unsigned disk, const char *user, GError **error);
+
+/* Makes appcache/<application> in a mounted user's directory, and mounts its filecache. */
+bool grant_mount_application(Grant *grant, unsigned disk, const char *user, const char *application,
+                             uint64_t scope_id, const Account *owner, GError **error);
+/* Detaches every mount in that directory, and deletes it. */
+bool grant_remove_application(Grant *grant, unsigned disk, const char *user, const char *application,
+                              GError **error);
+
+/* Mounts overlay/<resource id> over trees/<content id> at `target`, a path below the local dir. The root
+ * gets that owner, mode 0700 and that time. Earlier writes are kept, unless the machine has booted since. */
+bool grant_mount_overlay(Grant *grant, unsigned disk, uint64_t resource_id, uint64_t content_id,
+                         const char *target, const Account *owner, int64_t mtime_ns, GError **error);
+/* Detaches it if it is mounted and, with discard, deletes its writes. */
+bool grant_unmount_overlay(Grant *grant, unsigned disk, uint64_t resource_id, const char *target,
+                           bool discard, GError **error);
+/* The disk space that its writes take. */
+bool grant_measure_overlay(Grant *grant, unsigned disk, uint64_t resource_id, uint64_t *bytes,
+                           GError **error);
+
+/* For a tracker that starts empty: detaches all mounts below the disk's, and deletes every overlay. */
+bool grant_reset_disk(Grant *grant, unsigned disk, GError **error);

@@ -1,0 +1,28 @@
+project('nmd', 'c', version: '0.1.0', license: 'Apache-2.0', meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DFUSE_USE_VERSION=314', '-DVERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wno-missing-field-initializers',
+  '-fstack-protector-strong', language: 'c')
+
+root = include_directories('.')
+glib = dependency('glib-2.0', version: '>= 2.56')
+threads = dependency('threads')
+protobuf_c = dependency('libprotobuf-c')
+lmdb = dependency('lmdb')
+fuse = dependency('fuse3', version: '>= 3.14')
+curl = dependency('libcurl')
+isal = dependency('libisal')
+crypto = dependency('libcrypto')
+jansson = dependency('jansson')
+
+subdir('common')
+subdir('proto')
+subdir('tracker')
+subdir('locfs')
+subdir('nmd')
+subdir('tools')
+subdir('etc')
+subdir('docs/man')
+subdir('tests/unit')
