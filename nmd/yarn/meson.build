@@ -1,0 +1,1 @@
+nmd_sources += files('ids.c')
