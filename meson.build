@@ -7,7 +7,7 @@ add_project_arguments('-D_GNU_SOURCE', '-DFUSE_USE_VERSION=314', '-DVERSION="@0@
   '-fstack-protector-strong', language: 'c')
 
 root = include_directories('.')
-glib = dependency('glib-2.0', version: '>= 2.56')
+glib = dependency('glib-2.0', version: '>= 2.66')
 threads = dependency('threads')
 protobuf_c = dependency('libprotobuf-c')
 lmdb = dependency('lmdb')

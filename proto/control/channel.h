@@ -48,6 +48,9 @@ void channel_free(Channel *channel);
 
 /* Never blocks and never calls a handler. Messages sent in one turn of the loop leave in one write. */
 void channel_send(Channel *channel, const ProtobufCMessage *message);
+/* Writes now what the socket takes, for a caller about to do something slow. */
+void channel_flush(Channel *channel);
+size_t channel_get_unsent(const Channel *channel);
 const struct ucred *channel_get_peer(const Channel *channel);
 
 /* Calls `accept` with each new connection's descriptor, which it takes. Returns the GSource's id. */

@@ -1,0 +1,1 @@
+proto_sources += files('channel.c')
