@@ -1,0 +1,1 @@
+locfs_sources += files('index.c', 'index_builder.c')
