@@ -1,0 +1,29 @@
+/* How this process authenticates to Hadoop's services. Thread-safe. */
+#pragma once
+#include "common/conf/conf.h"
+#include "proto/ipc/sasl.h"
+
+typedef struct Security Security;
+
+/* Who makes a call. Borrowed for that call. */
+typedef struct {
+    const char *user;    /* claimed under simple authentication */
+    bool is_node;        /* under Kerberos, use the node's login; anyone else needs a token */
+    GBytes *credentials; /* Hadoop Credentials, or NULL */
+} Caller;
+
+/* Under Kerberos this copies yarn.nodemanager.keytab into memory, so call it before dropping privileges.
+ * Logging in, and again before the ticket ends, happens inside calls. Contacts nobody. */
+Security *security_new(const Conf *conf, GError **error);
+void security_free(Security *security);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Security, security_free)
+
+bool security_uses_kerberos(const Security *security);
+/* hadoop.rpc.protection, which applies with or without Kerberos. */
+Protection security_get_rpc_protection(const Security *security);
+
+/* Parses a list of authentication, integrity and privacy. *levels is unchanged if the key is unset. */
+bool security_read_protection(const Conf *conf, const char *key, Protection *levels, GError **error);
+
+/* A gss_cred_id_t of the node's login, which the caller releases. May wait for the KDC. */
+void *security_get_credential(Security *security, GError **error);
