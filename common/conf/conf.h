@@ -18,10 +18,14 @@ const char *conf_get_dir(const Conf *conf);
 
 /* Values come with variables expanded. Results are borrowed from conf. Defaults that other values refer to
  * or that several programs need (hadoop.tmp.dir, fs.defaultFS, local-dirs, log-dirs, recovery.dir) are built
- * in; for the rest the caller passes the fallback. conf_get trims; conf_get_raw does not. */
+ * in; for the rest the caller passes the fallback, which is taken literally. conf_get trims; conf_get_raw
+ * does not. */
 const char *conf_get(const Conf *conf, const char *key, const char *fallback);
 const char *conf_get_raw(const Conf *conf, const char *key, const char *fallback);
 bool conf_get_bool(const Conf *conf, const char *key, bool fallback);
+
+/* "FILE:LINE" of the property that set key, or NULL if no file did. */
+const char *conf_get_origin(const Conf *conf, const char *key);
 
 /* Comma-separated, trimmed, without empty items. Never NULL. */
 GStrv conf_get_list(const Conf *conf, const char *key, const char *fallback);
@@ -33,6 +37,9 @@ bool conf_get_int(const Conf *conf, const char *key, int64_t min, int64_t max, i
                   GError **error);
 bool conf_get_double(const Conf *conf, const char *key, double min, double max, double *value,
                      GError **error);
+/* With an optional binary suffix: k, m, g, t, p or e. */
+bool conf_get_bytes(const Conf *conf, const char *key, int64_t min, int64_t max, int64_t *value,
+                    GError **error);
 /* A bare number counts in units of unit_ms. */
 bool conf_get_duration_ms(const Conf *conf, const char *key, int64_t unit_ms, int64_t *value_ms,
                           GError **error);
@@ -40,3 +47,7 @@ bool conf_get_duration_ms(const Conf *conf, const char *key, int64_t unit_ms, in
 /* Sets NODE_ERROR_INVALID as "FILE:LINE: KEY: reason" and returns false. */
 bool conf_reject(const Conf *conf, const char *key, GError **error, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
+
+/* The forms behind conf_get_bytes and conf_get_duration_ms, for command lines. */
+bool conf_parse_bytes(const char *text, int64_t *value);
+bool conf_parse_duration_ms(const char *text, int64_t unit_ms, int64_t *value_ms);
