@@ -40,7 +40,3 @@ void nm_application_set_credentials(NmApplication *application, const void *cred
  * NM_APPLICATION_ENDED are announced again. Hold it in either event. */
 void nm_application_hold(NmApplication *application);
 void nm_application_release(NmApplication *application);
-
-/* <log dir>/<application> is deleted this long after the application has finished, across restarts; with -1,
- * never. The default is yarn.nodemanager.log.retain-seconds. */
-void nm_application_set_log_retention(NmApplication *application, int64_t delay_ms);

@@ -6,6 +6,7 @@
 #include "nmd/dirs.h"
 #include "nmd/module.h"
 #include "nmd/store.h"
+#include "proto/ipc/security.h"
 
 typedef enum {
     NM_PHASE_STARTING,
@@ -34,6 +35,7 @@ typedef struct {
 
 const Conf *nm_node_get_conf(const NmNode *node);
 Pool *nm_node_get_pool(const NmNode *node); /* for blocking work; name a lane of your own */
+Security *nm_node_get_security(const NmNode *node);
 NmStore *nm_node_get_store(const NmNode *node);
 const char *nm_node_get_state_dir(const NmNode *node);
 const Account *nm_node_get_account(const NmNode *node); /* nmd.user */
