@@ -33,6 +33,8 @@ Account *account_of_node(const Conf *conf, GError **error);
 Account *account_of_submitter(const Conf *conf, const char *submitter, GError **error);
 
 bool account_uses_linux_executor(const Conf *conf);
+/* For start-up: whether container-executor.cfg is safe and well-formed. */
+bool account_check_rules(const Conf *conf, GError **error);
 
 /* Whether a user or application name is safe as one component of a path. */
 bool account_name_is_safe(const char *name);
