@@ -16,10 +16,13 @@ ArchiveFormat archive_format_of(const char *name);
 
 typedef struct Indexer Indexer;
 
-/* Forks the process that forks the children, so call it before starting any thread. It closes every
- * descriptor it inherits, and ends with its parent. The other functions block and are thread-safe. */
+/* Forks the process that forks the children, so call it before starting any thread and after dropping
+ * privileges. It closes every descriptor it inherits, and ends with its parent. The other functions block and
+ * are thread-safe. */
 Indexer *indexer_new(GError **error);
 void indexer_free(Indexer *indexer);
+/* Polls as G_IO_HUP if that process has been killed, after which no archive can be indexed. Borrowed. */
+int indexer_get_fd(const Indexer *indexer);
 
 typedef struct {
     ArchiveFormat format;
@@ -36,7 +39,8 @@ Index *indexer_read_zip(Indexer *indexer, const IndexerOptions *options, int blo
                         GError **error);
 
 /* One pass over a tar, a tar.gz, or a zip that has no central directory. Members' bytes go to out_fd, an
- * empty file, and become INDEX_PLAIN entries. For a PATTERN jar the whole input goes there first. */
+ * empty file open for reading and writing, and become INDEX_PLAIN entries. For a zip or a jar the whole input
+ * goes there first. */
 typedef struct IndexerStream IndexerStream;
 
 IndexerStream *indexer_stream_new(Indexer *indexer, const IndexerOptions *options, int out_fd, Cancel *cancel,
