@@ -1,5 +1,5 @@
 locfs_sources = files()
-locfs_deps = [proto, fuse, isal, crypto]
+locfs_deps = [tracker, fuse, isal, crypto]
 subdir('archive')
 subdir('source')
 subdir('keeper')
