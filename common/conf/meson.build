@@ -2,3 +2,4 @@ common_sources += files('conf.c', 'layout.c', 'service.c', 'site_file.c', 'typed
 common_deps += dependency('libxml-2.0')
 common_sources += files('disk.c')
 common_sources += files('accounts.c')
+common_sources += files('support.c')
