@@ -1,0 +1,1 @@
+nmd_sources += files('acl.c', 'audit.c', 'principal.c')
