@@ -225,7 +225,8 @@ static bool check_dir(const char *dir, GError **error)
 
 Conf *conf_load(const char *dir, GError **error)
 {
-    static const char *const files[] = {"core-site.xml", "hdfs-site.xml", "mapred-site.xml", "yarn-site.xml"};
+    static const char *const files[] = {"core-site.xml", "hdfs-site.xml",     "mapred-site.xml",
+                                        "yarn-site.xml", "hadoop-policy.xml", "node-resources.xml"};
 
     if (dir == NULL)
         dir = g_getenv("HADOOP_CONF_DIR");
@@ -237,6 +238,15 @@ Conf *conf_load(const char *dir, GError **error)
             return NULL;
     }
     return expand_all(conf, error) ? g_steal_pointer(&conf) : NULL;
+}
+
+Conf *conf_load_file(const Conf *conf, const char *name, GError **error)
+{
+    g_autoptr(Conf) other = new_with_defaults(conf->dir);
+
+    if (!site_file_read(conf->dir, name, set_property, other, error) || !expand_all(other, error))
+        return NULL;
+    return g_steal_pointer(&other);
 }
 
 Conf *conf_new_from_pairs(const char *first_key, ...)
@@ -287,6 +297,13 @@ const char *conf_get_origin(const Conf *conf, const char *key)
     const Entry *entry = find_entry(conf, key);
 
     return entry != NULL ? entry->origin : NULL;
+}
+
+bool conf_is_final(const Conf *conf, const char *key)
+{
+    const Entry *entry = find_entry(conf, key);
+
+    return entry != NULL && entry->final;
 }
 
 static int compare_keys(const void *a, const void *b)

@@ -6,9 +6,12 @@
 
 typedef struct Conf Conf;
 
-/* Reads core-, hdfs-, mapred- and yarn-site.xml in dir, or in $HADOOP_CONF_DIR if dir is NULL.
+/* Reads core-, hdfs-, mapred- and yarn-site.xml, hadoop-policy.xml and node-resources.xml in dir, or in
+ * $HADOOP_CONF_DIR if dir is NULL. Any of them may be missing.
  * ${user.name} is nmd.user if that is set, so that every program derives the same paths. */
 Conf *conf_load(const char *dir, GError **error);
+/* Another file of conf's directory by itself, such as ssl-server.xml. A missing one sets no key. */
+Conf *conf_load_file(const Conf *conf, const char *name, GError **error);
 /* For tests: key, value, ..., NULL. */
 Conf *conf_new_from_pairs(const char *first_key, ...);
 void conf_free(Conf *conf);
@@ -26,6 +29,7 @@ bool conf_get_bool(const Conf *conf, const char *key, bool fallback);
 
 /* "FILE:LINE" of the property that set key, or NULL if no file did. */
 const char *conf_get_origin(const Conf *conf, const char *key);
+bool conf_is_final(const Conf *conf, const char *key);
 
 /* Comma-separated, trimmed, without empty items. Never NULL. */
 GStrv conf_get_list(const Conf *conf, const char *key, const char *fallback);
