@@ -13,7 +13,8 @@
 typedef struct Grant Grant;
 
 /* The worker's side of the program. The keeper runs it in a new process with one thread, still privileged.
- * It returns an exit status, after SIGTERM or a fatal error. */
+ * It returns an exit status, after SIGTERM or a fatal error. The threads that serve the mounts go on until
+ * the process ends, so what they use must not be freed. */
 int locfs_worker_run(const Conf *conf, Grant *grant);
 
 /* Disks are numbered in the order of yarn.nodemanager.local-dirs. Descriptors are borrowed. */
@@ -24,16 +25,23 @@ int grant_get_listener(const Grant *grant);    /* the control socket, which outl
 /* Peers with this uid, or 0, are administrators. */
 uid_t grant_get_admin_uid(const Grant *grant);
 
+/* Whether the disk's mount is another than the one that running containers were started on, so that they
+ * have lost their files. It stays true, from worker to worker, until grant_forget_losses. */
+bool grant_mount_was_lost(const Grant *grant, unsigned disk);
+void grant_forget_losses(Grant *grant);
+
 /* Becomes locfs.user for good, with no capability. */
 bool grant_drop_privileges(Grant *grant, GError **error);
 
 /* Serves one disk's mount on threads of its own until the process ends, beginning with the requests that
  * an earlier worker left unanswered. `ops` needs no init. A handler may keep a request and reply later
- * from any thread. Returns NULL, without an error, if the disk could not be mounted. */
+ * from any thread. A request that an earlier worker has answered can come again, and its reply then fails
+ * with ENOENT. Returns NULL, without an error, if the disk could not be mounted; once it can, the keeper
+ * replaces the worker. */
 struct fuse_session *grant_serve(Grant *grant, unsigned disk, const struct fuse_lowlevel_ops *ops,
                                  void *userdata, GError **error);
 
-/* Call once all disks are served. From then on the default main context answers the keeper's pings. */
+/* Call once all disks are served. From then on the default main context shows the keeper that it runs. */
 void grant_report_ready(Grant *grant);
 
 /* The keeper sends this worker SIGTERM, and then starts the binary now at its path, or unmounts and ends.
@@ -42,19 +50,18 @@ bool grant_request_upgrade(Grant *grant, GError **error);
 bool grant_request_shutdown(Grant *grant, GError **error);
 
 /* Privileged calls. Each blocks, may run on any thread but a FUSE one, beside any other, and is idempotent,
- * since a new worker repeats what it cannot know was done. The FUSE tree must already serve the paths. */
+ * since a new worker repeats what it cannot know was done. The FUSE tree must already serve the paths.
+ * All but the calls that delete or measure give up after locfs.disk.timeout-ms. */
 
 /* Returns a descriptor of the disk's store/, creating it if need be. Fails while the disk is unusable. */
 int grant_open_store(Grant *grant, unsigned disk, GError **error);
 
-/* A SourceOpenFunc. Refuses whatever lies on a locfs mount or in its .locfs. */
+/* A SourceOpenFunc. Refuses localized resources, whatever lies in a .locfs, and special files. */
 int grant_open_file(void *grant, const char *path, const Account *account, GError **error);
 
 /* Mounts usercache/<user> and its filecache, with stock's owner and modes for the configured executor. */
 bool grant_mount_user(Grant *grant, unsigned disk, const char *user, uint64_t scope_id, const Account *owner,
                       GError **error);
-/* Unmounts both, and deletes the user's scratch directory. */
-bool grant_remove_user(Grant *grant, unsigned disk, const char *user, GError **error);
 
 /* Makes appcache/<application> in a mounted user's directory, and mounts its filecache. */
 bool grant_mount_application(Grant *grant, unsigned disk, const char *user, const char *application,

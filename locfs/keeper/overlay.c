@@ -1,0 +1,165 @@
+#include "locfs/keeper/overlay.h"
+#include "common/error.h"
+#include "common/fd.h"
+#include "locfs/keeper/grant.h"
+#include "locfs/keeper/hidden.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#define AREA "overlay"
+
+static char *name_of(uint64_t resource_id)
+{
+    return g_strdup_printf("%" G_GUINT64_FORMAT, resource_id);
+}
+
+/* Nothing syncs an upper layer, so it is good only until the machine stops. Its name says since when. */
+static char *new_upper_name(GError **error)
+{
+    g_autofree char *boot_id = NULL;
+
+    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot_id, NULL, error))
+        return NULL;
+    return g_strconcat("upper-", g_strstrip(boot_id), NULL);
+}
+
+static bool create_upper(int dir, const char *name, const Overlay *overlay, GError **error)
+{
+    const int64_t billion = 1000000000;
+    int64_t nanoseconds = (overlay->mtime_ns % billion + billion) % billion;
+    struct timespec time = {(overlay->mtime_ns - nanoseconds) / billion, nanoseconds};
+    auto_fd int upper = place_make(dir, "new", (Ownership){overlay->uid, overlay->gid, S_IRWXU}, error);
+
+    if (upper < 0)
+        return false;
+    return (utimensat(dir, "new", (struct timespec[]){time, time}, 0) == 0 &&
+            renameat(dir, "new", dir, name) == 0) ||
+           error_set_errno(error, "cannot make the writable layer");
+}
+
+static bool open_layers(const Volume *volume, const Overlay *overlay, int *upper, int *work, GError **error)
+{
+    g_autofree char *name = name_of(overlay->resource_id);
+    g_autofree char *upper_name = new_upper_name(error);
+    auto_fd int area = upper_name == NULL ? -1 : hidden_open_area(volume, AREA, error);
+
+    if (area < 0)
+        return false;
+    auto_fd int dir = place_open(area, name);
+    *upper = dir < 0 ? -1 : place_open(dir, upper_name);
+    if (*upper < 0) {
+        if (errno != ENOENT)
+            return error_set_errno(error, "cannot open the writable layer");
+        if (dir >= 0 && !hidden_discard(volume, area, name, error))
+            return false;
+        fd_clear(&dir);
+        dir = place_make_private(area, name, error);
+        if (dir < 0 || !create_upper(dir, upper_name, overlay, error))
+            return false;
+        *upper = place_open(dir, upper_name);
+    }
+    /* The kernel refuses a work directory that a volatile mount has used. */
+    if (!fd_remove_tree(dir, "work", error))
+        return false;
+    *work = place_make_private(dir, "work", error);
+    return *work >= 0;
+}
+
+/* Returns the place at `target`, provided that it is an entry of the FUSE tree or a mount on one. */
+static int open_target(const Volume *volume, const char *target)
+{
+    g_autofree char *dir = g_path_get_dirname(target);
+    g_autofree char *name = g_path_get_basename(target);
+    auto_fd int parent = place_open(volume->fds[VOLUME_ROOT], dir);
+
+    if (parent < 0)
+        return -1;
+    if (!place_is_on(parent, volume->mount_device)) {
+        errno = ENOENT;
+        return -1;
+    }
+    return place_open(parent, name);
+}
+
+static bool mount_layers(const Settings *settings, int lower, int upper, int work, int target)
+{
+    /* Before Linux 5.10 there is no `volatile`, and unmounting syncs the disk. */
+    static const char *const attempts[] = {",volatile", ""};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(attempts); i++) {
+        g_autofree char *options = g_strdup_printf(
+            "lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,index=off,%s%s",
+            lower, upper, work, settings->in_user_namespace ? "userxattr" : "redirect_dir=on,metacopy=on",
+            attempts[i]);
+
+        if (place_mount("locfs", target, "overlay", MS_NOSUID | MS_NODEV, options))
+            return true;
+        if (errno != EINVAL)
+            break;
+    }
+    return false;
+}
+
+bool overlay_mount(const Volume *volume, const Settings *settings, const Overlay *overlay, GError **error)
+{
+    g_autofree char *tree = g_strdup_printf(LOCFS_HIDDEN "/trees/%" G_GUINT64_FORMAT, overlay->content_id);
+    auto_fd int target = open_target(volume, overlay->target);
+    auto_fd int upper = -1;
+    auto_fd int work = -1;
+
+    if (target < 0)
+        return error_set_errno(error, "cannot open %s", overlay->target);
+    if (!place_is_on(target, volume->mount_device))
+        return true;
+    auto_fd int lower = place_open(volume->fds[VOLUME_ROOT], tree);
+    if (lower < 0)
+        return error_set_errno(error, "cannot open %s", tree);
+    if (!open_layers(volume, overlay, &upper, &work, error))
+        return false;
+    return mount_layers(settings, lower, upper, work, target) ||
+           error_set_errno(error, "cannot mount an overlay, which needs a disk such as ext4 or XFS, on %s",
+                           overlay->target);
+}
+
+bool overlay_unmount(const Volume *volume, const Overlay *overlay, GError **error)
+{
+    auto_fd int target = open_target(volume, overlay->target);
+
+    if (target < 0 ? errno == ENOENT || errno == ENOTDIR
+                   : place_is_on(target, volume->mount_device) || place_detach(target, 0))
+        return true;
+    return error_set_errno(error, "cannot unmount %s", overlay->target);
+}
+
+bool overlay_discard(const Volume *volume, uint64_t resource_id, GError **error)
+{
+    g_autofree char *name = name_of(resource_id);
+    auto_fd int area = hidden_open_area(volume, AREA, error);
+
+    return area >= 0 && hidden_discard(volume, area, name, error);
+}
+
+bool overlay_discard_all(const Volume *volume, GError **error)
+{
+    auto_fd int area = hidden_open_area(volume, AREA, error);
+    auto_fd int top = area < 0 ? -1 : place_open(volume->fds[VOLUME_DIR], LOCFS_HIDDEN);
+
+    return area >= 0 && hidden_discard(volume, top, AREA, error);
+}
+
+bool overlay_measure(const Volume *volume, uint64_t resource_id, uint64_t *bytes, GError **error)
+{
+    g_autofree char *upper_name = new_upper_name(error);
+    g_autofree char *name = name_of(resource_id);
+    auto_fd int area = upper_name == NULL ? -1 : hidden_open_area(volume, AREA, error);
+
+    if (area < 0)
+        return false;
+    g_autofree char *path = g_build_filename(name, upper_name, NULL);
+    auto_fd int upper = place_open(area, path);
+    *bytes = upper < 0 ? 0 : place_measure_tree(upper);
+    return true;
+}
