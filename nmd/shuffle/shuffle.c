@@ -1,0 +1,183 @@
+#include "nmd/shuffle/shuffle.h"
+#include "common/conf/layout.h"
+#include "common/error.h"
+#include "common/fd.h"
+#include "proto/ipc/credentials.h"
+#include <netinet/in.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define PORT_KEY "mapreduce.shuffle.port"
+#define SSL_KEY "mapreduce.shuffle.ssl.enabled"
+
+enum {
+    DEFAULT_PORT = 13562,
+    DEFAULT_MAX_CONNECTIONS = 4096,
+    REQUEST_TIMEOUT_MS = 30000,
+    STALL_TIMEOUT_MS = 600000,
+};
+
+typedef struct {
+    NmShuffleJobs *jobs;
+    NmShuffleServer *server;
+} Shuffle;
+
+bool nm_shuffle_provides(const Conf *conf, const char *service)
+{
+    static const char handler[] = "org.apache.hadoop.mapred.ShuffleHandler";
+    g_autofree char *key = g_strdup_printf("yarn.nodemanager.aux-services.%s.class", service);
+
+    return g_str_equal(conf_get(conf, key, g_str_equal(service, "mapreduce_shuffle") ? handler : ""),
+                       handler);
+}
+
+/* A connection takes two descriptors, and half of all descriptors are left to the rest of nmd. */
+static unsigned affordable_connections(void)
+{
+    struct rlimit limit = {.rlim_cur = 1024};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return MIN(limit.rlim_cur / 4, G_MAXINT);
+}
+
+static bool read_settings(const Conf *conf, NmShuffleSettings *settings, GError **error)
+{
+    int64_t connections = 0, threads = 0, keep_alive_s = 5;
+
+    if (conf_get_bool(conf, SSL_KEY, false))
+        return conf_reject(conf, SSL_KEY, error, "encrypted shuffle is not supported");
+    if (!conf_get_int(conf, "mapreduce.shuffle.max.connections", G_MININT, G_MAXINT, &connections, error) ||
+        !conf_get_int(conf, "mapreduce.shuffle.max.threads", 0, 65536, &threads, error) ||
+        !conf_get_int(conf, "mapreduce.shuffle.connection-keep-alive.timeout", G_MININT, G_MAXINT,
+                      &keep_alive_s, error))
+        return false;
+    settings->max_connections =
+        MIN(connections > 0 ? connections : DEFAULT_MAX_CONNECTIONS, affordable_connections());
+    settings->threads = threads > 0 ? threads : 2 * g_get_num_processors();
+    settings->always_keep_alive =
+        conf_get_bool(conf, "mapreduce.shuffle.connection-keep-alive.enable", false);
+    settings->keep_alive_s = (int)MAX(keep_alive_s, 1);
+    settings->request_timeout_ms = REQUEST_TIMEOUT_MS;
+    settings->stall_timeout_ms = STALL_TIMEOUT_MS;
+    return true;
+}
+
+/* On every address, as stock. Replaces a port of 0 by the one that it got. */
+static int listen_on(int64_t *port, GError **error)
+{
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, on = 1, off = 0;
+    auto_fd int fd = socket(AF_INET6, type, 0);
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(*port)}};
+    socklen_t size = sizeof address.v6;
+
+    if (fd >= 0) {
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+    } else {
+        fd = socket(AF_INET, type, 0);
+        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(*port)};
+        size = sizeof address.v4;
+    }
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+        bind(fd, &address.any, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, &address.any, &size) != 0) {
+        error_format_errno(error, "cannot listen on port %d (" PORT_KEY ")", (int)*port);
+        return -1;
+    }
+    *port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+    return fd_steal(&fd);
+}
+
+static void on_job_token(void *state, const char *service, NmApplication *application, GBytes *data)
+{
+    Shuffle *shuffle = state;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Rpc__Token) token = token_parse(slice_of_bytes(data), &error);
+
+    if (token == NULL) {
+        g_warning("%s: the data for %s is not a job token: %s", application->id, service, error->message);
+        return;
+    }
+
+    g_autoptr(GBytes) secret = g_bytes_new(token->password.data, token->password.len);
+    nm_shuffle_jobs_add(shuffle->jobs, application->id, application->user, application->account, secret);
+}
+
+static void on_application(void *state, NmApplication *application, NmApplicationEvent event)
+{
+    Shuffle *shuffle = state;
+
+    if (event == NM_APPLICATION_ENDED || event == NM_APPLICATION_FINISHED)
+        nm_shuffle_jobs_remove(shuffle->jobs, application->id);
+}
+
+static void stop(void *state)
+{
+    Shuffle *shuffle = state;
+
+    g_clear_pointer(&shuffle->server, nm_shuffle_server_free);
+    nm_shuffle_jobs_free(shuffle->jobs);
+    g_free(shuffle);
+}
+
+static Shuffle *serve(const Conf *conf, int64_t *port, GError **error)
+{
+    g_auto(GStrv) local_dirs = layout_get_dirs(conf, "yarn.nodemanager.local-dirs", error);
+    NmShuffleSettings settings = {.local_dirs = (const char *const *)local_dirs};
+
+    if (local_dirs == NULL || !read_settings(conf, &settings, error) ||
+        !conf_get_int(conf, PORT_KEY, 0, G_MAXUINT16, port, error))
+        return NULL;
+
+    int listener = listen_on(port, error);
+    if (listener < 0)
+        return NULL;
+
+    Shuffle *shuffle = g_new0(Shuffle, 1);
+    shuffle->jobs = nm_shuffle_jobs_new();
+    shuffle->server = nm_shuffle_server_new(listener, (int)*port, &settings, shuffle->jobs, error);
+    if (shuffle->server == NULL)
+        g_clear_pointer(&shuffle, stop);
+    return shuffle;
+}
+
+static bool start(NmNode *node, void **state, GError **error)
+{
+    const Conf *conf = nm_node_get_conf(node);
+    g_auto(GStrv) services = conf_get_list(conf, "yarn.nodemanager.aux-services", "");
+    int64_t port = DEFAULT_PORT;
+
+    for (char **service = services; *service != NULL; service++) {
+        if (!nm_shuffle_provides(conf, *service))
+            continue;
+        if (*state == NULL)
+            *state = serve(conf, &port, error);
+        if (*state == NULL)
+            return false;
+
+        uint32_t encoded = GUINT32_TO_BE(port);
+        g_autoptr(GBytes) metadata = g_bytes_new(&encoded, sizeof encoded);
+        nm_node_add_service(node, *service, metadata, on_job_token, *state);
+        g_message("%s listens on port %d", *service, (int)port);
+    }
+    return true;
+}
+
+bool nm_shuffle_get_metrics(NmNode *node, NmShuffleMetrics *metrics)
+{
+    const Shuffle *shuffle = nm_node_get_module(node, &nm_shuffle_module);
+
+    if (shuffle != NULL)
+        *metrics = nm_shuffle_server_get_metrics(shuffle->server);
+    return shuffle != NULL;
+}
+
+const NmModule nm_shuffle_module = {
+    .name = "shuffle",
+    .start = start,
+    .stop = stop,
+    .on_application = on_application,
+};
