@@ -1,0 +1,1 @@
+proto_sources += files('pipeline.c', 'session.c', 'writer.c')
