@@ -1,0 +1,13 @@
+/* Deletes applications' directories from the log dirs when their time has come. Dispatcher thread only. */
+#pragma once
+#include "nmd/node.h"
+
+typedef struct NmLogRetention NmLogRetention;
+
+/* Resumes the deletions in the store. Unless orphan_delay_ms is negative, the logs of applications that
+ * nobody remembers also go, that long after they were last written. */
+NmLogRetention *nm_log_retention_new(NmNode *node, int64_t orphan_delay_ms);
+void nm_log_retention_free(NmLogRetention *retention);
+
+/* A negative delay is never, and so undoes an earlier call. */
+void nm_log_retention_set(NmLogRetention *retention, const char *application, int64_t delay_ms);

@@ -1,0 +1,25 @@
+/* What the configuration says about containers' logs. */
+#pragma once
+#include "common/conf/conf.h"
+#include "nmd/logs/format.h"
+#include "nmd/logs/policy.h"
+
+typedef struct {
+    /* From an application's end, and from its upload, to the deletion of its logs. Negative for never. */
+    int64_t retain_ms, cleanup_ms;
+    bool aggregate;
+    /* The rest is set only with `aggregate`. */
+    const NmLogFormat *format;
+    bool compress;
+    char *authority; /* of the HDFS that takes the logs */
+    char *root, *suffix;
+    const char *root_group;   /* NULL for the node's own */
+    int64_t roll_interval_ms; /* 0 for no rolling */
+    int64_t max_rolled_files;
+    int64_t retry_ms;
+    NmLogPolicy policy;
+} NmLogSettings;
+
+/* `settings` starts zeroed and borrows from conf. Clear it after a failure too. */
+bool nm_log_settings_read(NmLogSettings *settings, const Conf *conf, GError **error);
+void nm_log_settings_clear(NmLogSettings *settings);
