@@ -1,0 +1,1 @@
+unit_tests += {'conf/conf': [common], 'conf/layout': [common], 'conf/service': [common]}
