@@ -52,6 +52,19 @@ static const Rule rules[] = {
      "none,gz"},
     {{"hadoop.security.authentication", SUPPORT_REFUSED, "no other authentication is supported", UNSET},
      "simple"},
+    {{"yarn.http.policy", SUPPORT_REFUSED, "the web server has no such policy",
+      "use HTTP_ONLY or HTTPS_ONLY"},
+     "HTTP_ONLY,HTTPS_ONLY"},
+    {{"hadoop.http.authentication.type", SUPPORT_REFUSED, "a handler class is Java code that nmd cannot run",
+      "use simple or kerberos"},
+     "simple,kerberos"},
+    {{"hadoop.http.filter.initializers", SUPPORT_REFUSED, "a servlet filter is Java code that nmd cannot run",
+      "keep only Hadoop's own filters"},
+     "org.apache.hadoop.http.lib.StaticUserWebFilter,"
+     "org.apache.hadoop.security.AuthenticationFilterInitializer,"
+     "org.apache.hadoop.security.HttpCrossOriginFilterInitializer,"
+     "org.apache.hadoop.security.authentication.server.ProxyUserAuthenticationFilterInitializer,"
+     "org.apache.hadoop.yarn.server.security.http.RMAuthenticationFilterInitializer"},
     {{"hadoop.security.saslproperties.resolver.class", SUPPORT_REFUSED, "protection cannot vary by peer",
       "unset it, and set hadoop.rpc.protection"},
      "org.apache.hadoop.security.SaslPropertiesResolver"},
