@@ -41,7 +41,7 @@ struct NmAggregator {
     const NmLogSettings *settings;
     NmLogRetention *retention;
     Hdfs *hdfs;
-    NameNode *namenode;
+    NmRemoteLogs remote;
     Pool *pool;
     Cancel *cancel;
     GHashTable *applications; /* NmApplication -> AppLogs */
@@ -256,9 +256,7 @@ static NmLogUpload *describe_upload(const AppLogs *logs)
     const NmIdentity *identity = nm_node_get_identity(aggregator->node);
     NmLogUpload *upload = nm_log_upload_new();
 
-    upload->settings = aggregator->settings;
-    upload->node_account = nm_node_get_account(aggregator->node);
-    upload->namenode = aggregator->namenode;
+    upload->remote = &aggregator->remote;
     upload->cancel = aggregator->cancel;
     upload->context = logs->context;
     upload->sent = logs->sent;
@@ -367,17 +365,24 @@ NmAggregator *nm_aggregator_new(NmNode *node, const NmLogSettings *settings, NmL
                                 GError **error)
 {
     g_autoptr(Hdfs) hdfs = hdfs_new(nm_node_get_conf(node), nm_node_get_security(node), error);
-    NameNode *namenode = hdfs != NULL ? hdfs_get_namenode(hdfs, settings->authority, error) : NULL;
+    g_autoptr(GError) cause = NULL;
+    NmRemoteLogs remote = {settings, nm_node_get_account(node)};
 
-    if (namenode == NULL)
+    if (hdfs == NULL)
         return NULL;
+    remote.namenode = hdfs_resolve(hdfs, settings->root_url, &remote.root, &cause);
+    if (remote.namenode == NULL) {
+        conf_reject(nm_node_get_conf(node), settings->root_key, error,
+                    "logs can be aggregated only to HDFS: %s", cause->message);
+        return NULL;
+    }
 
     NmAggregator *aggregator = g_new(NmAggregator, 1);
     *aggregator = (NmAggregator){.node = node,
                                  .settings = settings,
                                  .retention = retention,
                                  .hdfs = g_steal_pointer(&hdfs),
-                                 .namenode = namenode,
+                                 .remote = remote,
                                  .pool = pool_new(MAX_THREADS),
                                  .cancel = cancel_new(),
                                  .applications = g_hash_table_new_full(NULL, NULL, NULL, app_logs_free)};
@@ -393,7 +398,8 @@ void nm_aggregator_free(NmAggregator *aggregator)
     cancel_unref(aggregator->cancel);
     g_hash_table_unref(aggregator->applications);
     g_list_free_full(aggregator->reports.head, nm_log_report_free);
-    namenode_unref(aggregator->namenode);
+    namenode_unref(aggregator->remote.namenode);
+    g_free(aggregator->remote.root);
     hdfs_free(aggregator->hdfs);
     g_free(aggregator);
 }

@@ -9,14 +9,14 @@ enum {
     GROUP_ENTRY_MAX = 1 << 20,
 };
 
-char *nm_remote_logs_get_dir(const NmLogSettings *settings, const char *user, const char *application)
+char *nm_remote_logs_get_dir(const NmRemoteLogs *remote, const char *user, const char *application)
 {
     Yarn__ApplicationId id = YARN__APPLICATION_ID__INIT;
 
     nm_application_id_parse(application, &id);
 
-    g_autofree char *bucket = g_strdup_printf("bucket-%s/%04d", settings->suffix, id.id % BUCKETS);
-    return g_build_filename(settings->root, user, bucket, application, NULL);
+    g_autofree char *bucket = g_strdup_printf("bucket-%s/%04d", remote->settings->suffix, id.id % BUCKETS);
+    return g_build_filename(remote->root, user, bucket, application, NULL);
 }
 
 static char *name_of_group(gid_t gid)
@@ -29,27 +29,26 @@ static char *name_of_group(gid_t gid)
 }
 
 /* Every directory below inherits the root's group, by which history servers read the logs. */
-static bool make_root(const NmLogSettings *settings, const HdfsSession *session, gid_t gid, GError **error)
+static bool make_root(const NmRemoteLogs *remote, const HdfsSession *session, GError **error)
 {
-    g_autofree char *parent = g_path_get_dirname(settings->root);
-    g_autofree char *group =
-        settings->root_group != NULL ? g_strdup(settings->root_group) : name_of_group(gid);
+    g_autofree char *parent = g_path_get_dirname(remote->root);
+    g_autofree char *group = remote->settings->root_group != NULL ? g_strdup(remote->settings->root_group)
+                                                                  : name_of_group(remote->node->gid);
     g_autoptr(GError) cause = NULL;
 
     if (!hdfs_session_make_dirs(session, parent, 0755, error) ||
-        !hdfs_session_make_dirs(session, settings->root, 01777, error))
+        !hdfs_session_make_dirs(session, remote->root, 01777, error))
         return false;
-    if (group != NULL && !hdfs_session_set_group(session, settings->root, group, &cause))
-        g_warning("cannot give %s to the group %s: %s", settings->root, group, cause->message);
+    if (group != NULL && !hdfs_session_set_group(session, remote->root, group, &cause))
+        g_warning("cannot give %s to the group %s: %s", remote->root, group, cause->message);
     return true;
 }
 
-static bool ensure_root(const NmLogSettings *settings, const HdfsSession *session, const Account *node,
-                        GError **error)
+static bool ensure_root(const NmRemoteLogs *remote, const HdfsSession *session, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(Hdfs__HdfsFileStatus) status =
-        namenode_get_status(session->namenode, &session->caller, settings->root, session->cancel, &cause);
+        namenode_get_status(session->namenode, &session->caller, remote->root, session->cancel, &cause);
     HdfsSession as_node = *session;
 
     if (status != NULL)
@@ -58,14 +57,14 @@ static bool ensure_root(const NmLogSettings *settings, const HdfsSession *sessio
         g_propagate_error(error, g_steal_pointer(&cause));
         return false;
     }
-    as_node.caller = (Caller){.user = node->name, .is_node = true};
-    return make_root(settings, &as_node, node->gid, error);
+    as_node.caller = (Caller){.user = remote->node->name, .is_node = true};
+    return make_root(remote, &as_node, error);
 }
 
-bool nm_remote_logs_make_dir(const NmLogSettings *settings, const HdfsSession *session, const Account *node,
-                             const char *dir, GError **error)
+bool nm_remote_logs_make_dir(const NmRemoteLogs *remote, const HdfsSession *session, const char *dir,
+                             GError **error)
 {
-    if (ensure_root(settings, session, node, error) && hdfs_session_make_dirs(session, dir, 0770, error))
+    if (ensure_root(remote, session, error) && hdfs_session_make_dirs(session, dir, 0770, error))
         return true;
     g_prefix_error(error, "cannot create %s: ", dir);
     return false;

@@ -1,5 +1,4 @@
 #include "nmd/logs/settings.h"
-#include <string.h>
 
 #define FORMATS_KEY "yarn.log-aggregation.file-formats"
 #define COMPRESSION_KEY "yarn.nodemanager.log-aggregation.compression-type"
@@ -54,41 +53,14 @@ static bool read_format(NmLogSettings *settings, const Conf *conf, const char *n
            conf_reject(conf, COMPRESSION_KEY, error, "only none and gz are supported");
 }
 
-/* Splits hdfs://authority/path or hdfs:/path, and returns the path; NULL for another scheme. */
-static const char *split_hdfs_url(const char *url, char **authority)
-{
-    if (g_ascii_strncasecmp(url, "hdfs:", strlen("hdfs:")) != 0)
-        return NULL;
-
-    const char *rest = url + strlen("hdfs:");
-    if (!g_str_has_prefix(rest, "//"))
-        return rest;
-
-    const char *path = strchrnul(rest + 2, '/');
-    *authority = g_strndup(rest + 2, path - (rest + 2));
-    return path;
-}
-
-static bool read_root(NmLogSettings *settings, const Conf *conf, const char *name, GError **error)
+static void read_root(NmLogSettings *settings, const Conf *conf, const char *name)
 {
     g_autofree char *own_key = g_strdup_printf("yarn.log-aggregation.%s.remote-app-log-dir", name);
-    const char *key =
-        conf_get(conf, own_key, "")[0] != '\0' ? own_key : "yarn.nodemanager.remote-app-log-dir";
-    const char *url = conf_get(conf, key, "/tmp/logs");
-    const char *file_system = url[0] == '/' ? conf_get(conf, "fs.defaultFS", "") : url;
-    const char *path = split_hdfs_url(file_system, &settings->authority);
 
-    if (path == NULL)
-        return conf_reject(conf, key, error,
-                           "logs can be aggregated only to an absolute path in hdfs://, not to %s",
-                           file_system);
-
-    /* The NameNode refuses doubled and trailing slashes. */
-    g_auto(GStrv) parts = g_strsplit(url[0] == '/' ? url : path, "/", -1);
-    g_autofree char *joined = g_build_pathv("/", parts);
-    settings->root = g_strconcat("/", joined, NULL);
+    settings->root_key =
+        g_strdup(conf_get(conf, own_key, "")[0] != '\0' ? own_key : "yarn.nodemanager.remote-app-log-dir");
+    settings->root_url = conf_get(conf, settings->root_key, "/tmp/logs");
     settings->root_group = conf_get(conf, "yarn.nodemanager.remote-app-log-dir.groupname", NULL);
-    return true;
 }
 
 static char *read_suffix(const Conf *conf, const char *name)
@@ -141,15 +113,15 @@ bool nm_log_settings_read(NmLogSettings *settings, const Conf *conf, GError **er
     g_auto(GStrv) formats = conf_get_list(conf, FORMATS_KEY, "TFile");
     if (formats[0] == NULL)
         return conf_reject(conf, FORMATS_KEY, error, "names no format");
+    read_root(settings, conf, formats[0]);
     settings->suffix = read_suffix(conf, formats[0]);
-    return read_format(settings, conf, formats[0], error) && read_root(settings, conf, formats[0], error) &&
-           read_rolling(settings, conf, error) && read_policy(settings, conf, error) &&
+    return read_format(settings, conf, formats[0], error) && read_rolling(settings, conf, error) &&
+           read_policy(settings, conf, error) &&
            read_seconds(conf, "nmd.log-aggregation.retry-seconds", 300, &settings->retry_ms, error);
 }
 
 void nm_log_settings_clear(NmLogSettings *settings)
 {
-    g_free(settings->authority);
-    g_free(settings->root);
+    g_free(settings->root_key);
     g_free(settings->suffix);
 }

@@ -11,8 +11,8 @@ typedef struct {
     /* The rest is set only with `aggregate`. */
     const NmLogFormat *format;
     bool compress;
-    char *authority; /* of the HDFS that takes the logs */
-    char *root, *suffix;
+    char *root_key, *suffix;
+    const char *root_url;
     const char *root_group;   /* NULL for the node's own */
     int64_t roll_interval_ms; /* 0 for no rolling */
     int64_t max_rolled_files;

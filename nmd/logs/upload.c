@@ -65,7 +65,7 @@ static bool write_to_hdfs(void *writer, const void *data, size_t size, GError **
 static bool add_file(const NmLogFile *file, const NmLogOrigin *origin, void *data, GError **error)
 {
     Attempt *attempt = data;
-    const NmLogFormat *format = attempt->upload->settings->format;
+    const NmLogFormat *format = attempt->upload->remote->settings->format;
 
     if (g_hash_table_contains(attempt->upload->sent, origin->version))
         return true;
@@ -104,7 +104,7 @@ static bool write_file(Attempt *attempt, const char *path)
     g_tree_foreach(attempt->upload->containers, add_container, attempt);
     if (attempt->writer == NULL)
         return *error == NULL;
-    attempt->upload->settings->format->finish(attempt->format_state);
+    attempt->upload->remote->settings->format->finish(attempt->format_state);
 
     bool written = *error == NULL && nm_log_output_check(attempt->output, error) &&
                    hdfs_writer_complete(attempt->writer, error) &&
@@ -156,7 +156,7 @@ static void dispose_of_files(NmLogUpload *upload, const NmLocalLogs *local, cons
 
 static void upload_into(NmLogUpload *upload, const HdfsSession *session, const char *dir)
 {
-    const NmLogSettings *settings = upload->settings;
+    const NmLogSettings *settings = upload->remote->settings;
     bool is_tfile = settings->format == &nm_log_format_tfile;
     int64_t time_ms = g_get_real_time() / 1000;
     g_autofree char *node_name = g_strdelimit(g_strdup(upload->node_id), ":", '_');
@@ -185,13 +185,13 @@ void nm_log_upload_run(void *data)
 {
     NmLogUpload *upload = data;
     g_autoptr(GPtrArray) suspects = hdfs_suspects_new();
-    g_autofree char *dir = nm_remote_logs_get_dir(upload->settings, upload->user, upload->application);
-    HdfsSession session = {.namenode = upload->namenode,
+    g_autofree char *dir = nm_remote_logs_get_dir(upload->remote, upload->user, upload->application);
+    HdfsSession session = {.namenode = upload->remote->namenode,
                            .caller = {.user = upload->user, .credentials = upload->credentials},
                            .cancel = upload->cancel,
                            .suspects = suspects};
 
     if (cancel_check(upload->cancel, &upload->error) &&
-        nm_remote_logs_make_dir(upload->settings, &session, upload->node_account, dir, &upload->error))
+        nm_remote_logs_make_dir(upload->remote, &session, dir, &upload->error))
         upload_into(upload, &session, dir);
 }

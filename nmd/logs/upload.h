@@ -5,9 +5,7 @@
 
 /* The dispatcher fills this in and lends it to a pool thread. The first group is borrowed. */
 typedef struct {
-    const NmLogSettings *settings;
-    const Account *node_account;
-    NameNode *namenode;
+    const NmRemoteLogs *remote;
     Cancel *cancel;
     const Yarn__LogAggregationContext *context;
     GHashTable *sent; /* versions of the files that earlier uploads sent and left on the disk */

@@ -2,6 +2,7 @@
 fuzz_targets = {
   'channel': [proto],
   'index': [locfs],
+  'shuffle': [nmd],
   'tar': [locfs],
   'zip': [locfs],
 }
