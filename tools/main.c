@@ -27,6 +27,7 @@ static const Command commands[] = {
     {"verify", "[RESOURCE]...", "Check cached bytes, and fetch damaged ones again", 0, MANY, command_verify},
     {"status", "", "Show the state of both daemons and the disks", 0, 0, command_status},
     {"top", "", "Watch the node live", 0, 0, command_top},
+    {"doctor", "", "Check a configuration and this host before the switch", 0, 0, command_doctor},
     {"upgrade", "", "Switch locfs to its newly installed binary, under running containers", 0, 0,
      command_upgrade},
     {"drain", "", "Let applications finish, stop both daemons and remove every mount", 0, 0, command_drain},

@@ -5,6 +5,7 @@ nmctl_sources = files(
   'namespace.c',
   'options.c',
   'private_node.c',
+  'program.c',
   'record.c',
   'session.c',
   'supervisor.c',
@@ -14,8 +15,8 @@ nmctl_sources = files(
   'views.c',
   'wanted.c',
 )
-foreach command : ['drain', 'evict', 'fetch', 'info', 'kill', 'logs', 'ls', 'pin', 'ps', 'run', 'status', 'top',
-  'upgrade', 'verify']
+foreach command : ['doctor', 'drain', 'evict', 'fetch', 'info', 'kill', 'logs', 'ls', 'pin', 'ps', 'run', 'status',
+  'top', 'upgrade', 'verify']
   nmctl_sources += files('commands' / command + '.c')
 endforeach
 

@@ -3,6 +3,7 @@
 #include "common/fd.h"
 #include "tools/namespace.h"
 #include "tools/private_node.h"
+#include "tools/program.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -31,25 +32,6 @@ typedef struct {
     int signal_fd, notify_fd;
     pid_t locfs, nmd; /* 0 once reaped */
 } Supervisor;
-
-/* Beside nmctl when installed, and in a sibling folder in the build tree. */
-static char *find_program(const char *name, GError **error)
-{
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *dir = g_path_get_dirname(self != NULL ? self : "/");
-    g_autofree char *installed = g_build_filename(dir, name, NULL);
-    g_autofree char *built = g_build_filename(dir, "..", name, name, NULL);
-    const char *places[] = {installed, built, name};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        char *path = g_find_program_in_path(places[i]);
-
-        if (path != NULL)
-            return path;
-    }
-    error_format(error, NODE_ERROR_NOT_FOUND, "cannot find %s in %s or on PATH", name, dir);
-    return NULL;
-}
 
 /* The daemons report readiness here, as they do to systemd. The kernel picks an abstract name. */
 static bool open_notify_socket(Supervisor *supervisor, GError **error)
@@ -126,7 +108,7 @@ static void prepare_daemon(void *keep_capabilities)
 
 static bool start_daemon(Supervisor *supervisor, const char *name, pid_t *pid, GError **error)
 {
-    g_autofree char *program = find_program(name, error);
+    g_autofree char *program = program_find(name, error);
     g_autofree char *conf_dir = g_build_filename(supervisor->root, "conf", NULL);
     char *argv[] = {program, "--conf", conf_dir, NULL};
     bool privileged = supervisor->in_user_namespace && pid == &supervisor->locfs;

@@ -15,5 +15,6 @@ bool command_unpin(Session *session, GError **error);
 bool command_verify(Session *session, GError **error);
 bool command_status(Session *session, GError **error);
 bool command_top(Session *session, GError **error);
+bool command_doctor(Session *session, GError **error);
 bool command_upgrade(Session *session, GError **error);
 bool command_drain(Session *session, GError **error);

@@ -4,10 +4,12 @@ from .archives import make_tar, make_zip
 from .host import alive, mounts_under, processes_of, wait_for
 from .http_source import HttpSource
 from .node import Node, check_output_is_clean, write_site
+from .terminal import Terminal
 
 __all__ = [
     "HttpSource",
     "Node",
+    "Terminal",
     "alive",
     "check_output_is_clean",
     "make_tar",
