@@ -77,8 +77,9 @@ static void replace_crew(Keeper *keeper, bool crashed)
         keeper->ending = true;
         return;
     }
-    poison_search(keeper->estate, keeper->suspects);
-    if (++keeper->n_crashes > CRASHES_WITHOUT_DELAY) {
+    if (poison_search(keeper->estate, keeper->suspects))
+        keeper->n_crashes = 0;
+    else if (++keeper->n_crashes > CRASHES_WITHOUT_DELAY) {
         int delay_ms =
             MIN(FIRST_DELAY_MS << MIN(keeper->n_crashes - CRASHES_WITHOUT_DELAY - 1, 10U), MAX_DELAY_MS);
 
@@ -97,10 +98,21 @@ static void start_crew(Keeper *keeper)
     }
 }
 
+static void on_ready(Keeper *keeper)
+{
+    g_message("worker %d is serving, version " VERSION, keeper->crew.worker);
+    keeper->crew.ready = keeper->in_use = true;
+    fd_clear(&keeper->previous);
+    service_notify("READY=1", NULL, 0);
+}
+
 static void on_crew_status(Keeper *keeper, pid_t *member, int status)
 {
     const char *role = member == &keeper->crew.worker ? "worker" : "helper";
+    char unread = 0;
 
+    if (recv(keeper->crew.worker_socket, &unread, sizeof unread, MSG_DONTWAIT) > 0 && unread == CREW_READY)
+        on_ready(keeper);
     if (WIFSTOPPED(status)) {
         g_warning("%s %d was stopped, and is replaced", role, *member);
         replace_crew(keeper, false);
@@ -162,14 +174,6 @@ static void hear_signal(Keeper *keeper)
         upgrade(keeper, false);
     else
         keeper->ending = true;
-}
-
-static void on_ready(Keeper *keeper)
-{
-    g_message("worker %d is serving, version " VERSION, keeper->crew.worker);
-    keeper->crew.ready = keeper->in_use = true;
-    fd_clear(&keeper->previous);
-    service_notify("READY=1", NULL, 0);
 }
 
 static void hear_worker(Keeper *keeper)

@@ -44,9 +44,10 @@ static unsigned count_crashes(const GArray *suspects, unsigned n_earlier, const 
     return 1;
 }
 
-void poison_search(const Estate *estate, GArray *suspects)
+bool poison_search(const Estate *estate, GArray *suspects)
 {
     unsigned n_earlier = suspects->len;
+    bool found = false;
 
     for (unsigned index = 0; index < estate->n_volumes; index++) {
         const Volume *volume = &estate->volumes[index];
@@ -58,11 +59,14 @@ void poison_search(const Estate *estate, GArray *suspects)
             if (request.unique == 0)
                 continue;
             suspect.n_crashes = count_crashes(suspects, n_earlier, &suspect);
-            if (suspect.n_crashes >= MAX_CRASHES)
-                remove_request(volume, &request);
-            else
+            if (suspect.n_crashes < MAX_CRASHES) {
                 g_array_append_val(suspects, suspect);
+            } else {
+                remove_request(volume, &request);
+                found = true;
+            }
         }
     }
     g_array_remove_range(suspects, 0, n_earlier);
+    return found;
 }

@@ -8,5 +8,6 @@ typedef struct {
 } Suspect;
 
 /* Call after each crash, with no worker running and the same array of Suspects. A request that was being
- * handled at several crashes in a row is failed, once the process that made it has been killed. */
-void poison_search(const Estate *estate, GArray *suspects);
+ * handled at several crashes in a row is failed, once the process that made it has been killed. Returns
+ * whether there was one. */
+bool poison_search(const Estate *estate, GArray *suspects);

@@ -1,0 +1,4 @@
+unit_tests += {
+  'keeper/journal': [locfs],
+  'keeper/poison': [locfs],
+}
