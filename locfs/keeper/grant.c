@@ -81,10 +81,13 @@ void grant_forget_losses(Grant *grant)
 bool grant_drop_privileges(Grant *grant, GError **error)
 {
     g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, error);
+    unsigned n_threads = 0;
 
     if (threads == NULL)
         return false;
-    if (g_dir_read_name(threads) != NULL && g_dir_read_name(threads) != NULL)
+    while (g_dir_read_name(threads) != NULL)
+        n_threads++;
+    if (n_threads > 1)
         return error_set(error, NODE_ERROR_FAILED, "the worker started a thread while it was privileged");
     if (!identity_become_worker(grant->estate->settings, error))
         return false;
