@@ -1,4 +1,5 @@
 #include "tools/choice.h"
+#include "tools/listing.h"
 #include "tools/record.h"
 #include "tools/text.h"
 #include "tools/url.h"
@@ -106,13 +107,38 @@ void choice_report_refusals(Session *session, const Answer *answer, const char *
     }
 }
 
-void choice_print_json(const Answer *answer)
+typedef struct {
+    Tally *tally;
+    Listing *listing; /* NULL if nothing is shown */
+} Progress;
+
+static void count_resource(const Locfs__Resource *resource, void *data)
 {
-    fputs("{\"resources\":", stdout);
-    record_print_json_list(answer->resources);
-    fputs(",\"refusals\":", stdout);
-    record_print_json_list(answer->refusals);
-    puts("}");
+    const Progress *progress = data;
+
+    progress->tally->count++;
+    progress->tally->stored_bytes += resource->stored_bytes;
+    if (progress->listing != NULL)
+        listing_add(resource, progress->listing);
+}
+
+Answer *choice_act(Session *session, Locfs__Request *request, bool with_table, Tally *tally, GError **error)
+{
+    g_autoptr(Listing) listing = session->json || with_table
+                                     ? listing_new(session->json ? "{\"resources\":" : NULL, BY_ID, false)
+                                     : NULL;
+
+    session->patient = true;
+    Answer *answer =
+        session_stream_locfs(session, request, count_resource, &(Progress){tally, listing}, error);
+    if (answer != NULL && (session->json || (with_table && tally->count > 0)))
+        listing_finish(listing);
+    if (answer != NULL && session->json) {
+        fputs(",\"refusals\":", stdout);
+        record_print_json_list(answer->refusals);
+        puts("}");
+    }
+    return answer;
 }
 
 bool choice_pin(Session *session, const GArray *ids, bool pinned, GError **error)

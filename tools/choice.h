@@ -31,5 +31,12 @@ bool choice_pin(Session *session, const GArray *ids, bool pinned, GError **error
 
 /* Warns of each refusal in the answer, and makes the command fail if there is one. */
 void choice_report_refusals(Session *session, const Answer *answer, const char *verb);
-/* {"resources": [...], "refusals": [...]} */
-void choice_print_json(const Answer *answer);
+
+typedef struct {
+    unsigned count;
+    uint64_t stored_bytes;
+} Tally;
+
+/* For Evict and Verify: counts the answer's resources, and prints them as a table if that is wanted. With
+ * --json it prints {"resources": [...], "refusals": [...]}. */
+Answer *choice_act(Session *session, Locfs__Request *request, bool with_table, Tally *tally, GError **error);

@@ -1,5 +1,6 @@
 nmctl_sources = files(
   'choice.c',
+  'listing.c',
   'main.c',
   'mounts.c',
   'namespace.c',

@@ -128,25 +128,37 @@ void answer_free(Answer *answer)
     g_free(answer);
 }
 
-Answer *session_ask_locfs(Session *session, Locfs__Request *request, GError **error)
+Answer *session_stream_locfs(Session *session, Locfs__Request *request, ResourceFunc each, void *data,
+                             GError **error)
 {
     g_autoptr(Answer) answer = answer_new();
 
     if (!session_send_locfs(session, request, error))
         return NULL;
-    do {
-        Locfs__Message *message = session_read_locfs(session, error);
+    while (answer->locfs == NULL) {
+        g_autoptr(Locfs__Message) message = session_read_locfs(session, error);
 
         if (message == NULL)
             return NULL;
-        g_ptr_array_add(answer->messages, message);
-        answer->locfs = message;
-        for (size_t i = 0; i < message->n_resources; i++)
-            g_ptr_array_add(answer->resources, message->resources[i]);
+        for (size_t i = 0; i < message->n_resources; i++) {
+            if (each != NULL)
+                each(message->resources[i], data);
+            else
+                g_ptr_array_add(answer->resources, message->resources[i]);
+        }
         for (size_t i = 0; i < message->n_refusals; i++)
             g_ptr_array_add(answer->refusals, message->refusals[i]);
-    } while (answer->locfs->more || answer->locfs->tag != request->tag);
+        if (!message->more && message->tag == request->tag)
+            answer->locfs = message;
+        if (each == NULL || message->n_refusals > 0 || answer->locfs != NULL)
+            g_ptr_array_add(answer->messages, g_steal_pointer(&message));
+    }
     return g_steal_pointer(&answer);
+}
+
+Answer *session_ask_locfs(Session *session, Locfs__Request *request, GError **error)
+{
+    return session_stream_locfs(session, request, NULL, NULL, error);
 }
 
 Answer *session_ask_nmd(Session *session, const Nmd__Request *request, GError **error)

@@ -85,6 +85,10 @@ void answer_free(Answer *answer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Answer, answer_free)
 
 Answer *session_ask_locfs(Session *session, Locfs__Request *request, GError **error);
+/* Passes the resources to `each` as they come, and leaves them out of the answer. */
+typedef void (*ResourceFunc)(const Locfs__Resource *resource, void *data);
+Answer *session_stream_locfs(Session *session, Locfs__Request *request, ResourceFunc each, void *data,
+                             GError **error);
 Answer *session_ask_nmd(Session *session, const Nmd__Request *request, GError **error);
 
 /* Pointers to requests that last as long as the enclosing block: LOCFS_REQUEST(PIN, pin, &pin). */

@@ -9,7 +9,8 @@ enum {
 
 struct Table {
     GString *cells; /* separated by NULs */
-    size_t n_columns, n_cells, last_start;
+    size_t n_columns, column, cell_start;
+    bool in_cell;
     size_t widths[MAX_COLUMNS];
     bool to_right[MAX_COLUMNS];
 };
@@ -34,31 +35,55 @@ void table_free(Table *table)
     g_free(table);
 }
 
+/* Returns the number of characters, and that of bytes in *length. */
+static size_t measure(const char *text, size_t *length)
+{
+    size_t width = 0;
+
+    for (*length = 0; text[*length] != '\0'; ++*length)
+        width += (text[*length] & 0xc0) != 0x80;
+    return width;
+}
+
 static void end_cell(Table *table)
 {
-    size_t column = (table->n_cells - 1) % table->n_columns;
+    size_t length = 0;
 
+    if (!table->in_cell)
+        return;
     /* The last column is not padded. */
-    if (column + 1 < table->n_columns) {
-        size_t width = (size_t)g_utf8_strlen(table->cells->str + table->last_start, -1);
-        table->widths[column] = MAX(table->widths[column], width);
+    if (table->column + 1 < table->n_columns) {
+        size_t width = measure(table->cells->str + table->cell_start, &length);
+
+        table->widths[table->column] = MAX(table->widths[table->column], width);
+        table->column++;
+    } else {
+        table->column = 0;
     }
-    table->last_start = g_string_append_c(table->cells, '\0')->len;
+    table->cell_start = g_string_append_c(table->cells, '\0')->len;
+    table->in_cell = false;
 }
 
 GString *table_cell(Table *table)
 {
-    if (table->n_cells > 0)
-        end_cell(table);
-    table->n_cells++;
+    end_cell(table);
+    table->in_cell = true;
     return table->cells;
 }
 
-/* Returns the next row's first cell. */
-static const char *append_row(const Table *table, const char *cell, GString *out)
+size_t table_get_position(const Table *table)
 {
+    return table->cells->len + table->in_cell;
+}
+
+size_t table_append_row(Table *table, size_t position, GString *out)
+{
+    end_cell(table);
+    g_assert(table->column == 0);
+    const char *cell = table->cells->str + position;
+
     for (size_t column = 0; column + 1 < table->n_columns; column++) {
-        size_t length = strlen(cell), padding = table->widths[column] - (size_t)g_utf8_strlen(cell, -1);
+        size_t length = 0, padding = table->widths[column] - measure(cell, &length);
         size_t start = out->len, size = length + padding + GAP;
         char *field = g_string_set_size(out, start + size)->str + start;
 
@@ -67,29 +92,20 @@ static const char *append_row(const Table *table, const char *cell, GString *out
         cell += length + 1;
     }
     g_string_append_c(g_string_append(out, cell), '\n');
-    return cell + strlen(cell) + 1;
-}
-
-static void render(Table *table, GString *out, bool flush)
-{
-    g_assert(table->n_cells % table->n_columns == 0);
-    end_cell(table);
-    for (const char *cell = table->cells->str; cell < table->cells->str + table->cells->len;) {
-        cell = append_row(table, cell, out);
-        if (flush)
-            text_flush_if_large(out);
-    }
+    return (size_t)(cell - table->cells->str) + strlen(cell) + 1;
 }
 
 void table_append_to(Table *table, GString *out)
 {
-    render(table, out, false);
+    for (size_t position = 0; position < table_get_position(table);)
+        position = table_append_row(table, position, out);
 }
 
 void table_print(Table *table)
 {
     g_autoptr(GString) out = g_string_new(NULL);
 
-    render(table, out, true);
+    for (size_t position = 0; position < table_get_position(table); text_flush_if_large(out))
+        position = table_append_row(table, position, out);
     text_flush(out);
 }

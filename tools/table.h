@@ -13,6 +13,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 /* Starts the next cell, whose text the caller appends to the result with the functions of text.h. */
 GString *table_cell(Table *table);
 
-/* Both end the table. */
+/* Where the next row will be, for table_append_row. */
+size_t table_get_position(const Table *table);
+
+/* These end the table. */
 void table_append_to(Table *table, GString *out);
 void table_print(Table *table);
+/* For callers that choose the order. The titles are at position 0. Returns the next row's position. */
+size_t table_append_row(Table *table, size_t position, GString *out);

@@ -26,34 +26,37 @@ static void append_ms(GString *out, uint64_t ms)
     text_append_duration(out, (int64_t)ms);
 }
 
+void view_add_resource(Table *table, const Locfs__Resource *resource, int64_t now_ms)
+{
+    text_append_number(table_cell(table), resource->id);
+    text_append(table_cell(table),
+                record_get_enum_name(&locfs__visibility__descriptor, resource->visibility));
+    text_append(table_cell(table), resource->user);
+    text_append_size(table_cell(table), resource->source_bytes);
+    GString *cell = table_cell(table);
+    text_append_number(cell, view_get_percent_fetched(resource));
+    g_string_append_c(cell, '%');
+    text_append_size(table_cell(table), resource->stored_bytes);
+    append_if(table_cell(table), resource->saved_bytes > 0, text_append_size, resource->saved_bytes);
+    cell = table_cell(table);
+    text_append_number(cell, resource->n_holders);
+    if (resource->pinned)
+        text_append(cell, "+pin");
+    if (resource->n_holders > 0)
+        text_append(table_cell(table), "now");
+    else
+        append_if(table_cell(table), resource->last_use_ms > 0, append_ms,
+                  (uint64_t)(now_ms - resource->last_use_ms));
+    text_append(table_cell(table), resource->url);
+}
+
 Table *view_resources(const GPtrArray *resources)
 {
     Table *table = table_new(">ID VISIBILITY OWNER >SIZE >FETCHED >ON-DISK >SAVED >HOLDERS >LAST-USE URL");
     int64_t now_ms = g_get_real_time() / 1000;
 
-    for (unsigned i = 0; i < resources->len; i++) {
-        const Locfs__Resource *resource = resources->pdata[i];
-
-        text_append_number(table_cell(table), resource->id);
-        text_append(table_cell(table),
-                    record_get_enum_name(&locfs__visibility__descriptor, resource->visibility));
-        text_append(table_cell(table), resource->user);
-        text_append_size(table_cell(table), resource->source_bytes);
-        GString *cell = table_cell(table);
-        text_append_number(cell, view_get_percent_fetched(resource));
-        g_string_append_c(cell, '%');
-        text_append_size(table_cell(table), resource->stored_bytes);
-        append_if(table_cell(table), resource->saved_bytes > 0, text_append_size, resource->saved_bytes);
-        text_append_number(table_cell(table), resource->n_holders);
-        if (resource->pinned)
-            text_append(cell, "+pin");
-        if (resource->n_holders > 0)
-            text_append(table_cell(table), "now");
-        else
-            append_if(table_cell(table), resource->last_use_ms > 0, append_ms,
-                      (uint64_t)(now_ms - resource->last_use_ms));
-        text_append(table_cell(table), resource->url);
-    }
+    for (unsigned i = 0; resources != NULL && i < resources->len; i++)
+        view_add_resource(table, resources->pdata[i], now_ms);
     return table;
 }
 

@@ -4,7 +4,9 @@
 #include "tools/table.h"
 
 unsigned view_get_percent_fetched(const Locfs__Resource *resource);
+/* `resources` may be NULL, for a table to add to. */
 Table *view_resources(const GPtrArray *resources);
+void view_add_resource(Table *table, const Locfs__Resource *resource, int64_t now_ms);
 Table *view_containers(const GPtrArray *containers);
 
 /* A daemon that does not answer has a problem in place of its status. */

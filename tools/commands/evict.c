@@ -1,21 +1,14 @@
 #include "tools/choice.h"
 #include "tools/commands/commands.h"
 #include "tools/text.h"
-#include "tools/views.h"
 
-static void print_evicted(const GPtrArray *resources, bool dry_run)
+static void print_tally(const Tally *tally, bool dry_run)
 {
     g_autoptr(GString) size = g_string_new(NULL);
-    g_autoptr(Table) table = view_resources(resources);
-    uint64_t bytes = 0;
 
-    for (unsigned i = 0; i < resources->len; i++)
-        bytes += ((const Locfs__Resource *)resources->pdata[i])->stored_bytes;
-    text_append_size(size, bytes);
-    if (resources->len > 0)
-        table_print(table);
-    text_say("%s %u resource%s, %s", dry_run ? "Would evict" : "Evicted", resources->len,
-             resources->len == 1 ? "" : "s", size->str);
+    text_append_size(size, tally->stored_bytes);
+    text_say("%s %u resource%s, %s", dry_run ? "Would evict" : "Evicted", tally->count,
+             tally->count == 1 ? "" : "s", size->str);
 }
 
 bool command_evict(Session *session, GError **error)
@@ -24,6 +17,7 @@ bool command_evict(Session *session, GError **error)
     g_autofree char *to_size = NULL;
     gboolean all = false;
     int64_t target_bytes = 0;
+    Tally tally = {0};
     Locfs__Evict evict = LOCFS__EVICT__INIT;
     const GOptionEntry options[] = {
         CHOICE_OPTIONS(&choice),
@@ -47,14 +41,11 @@ bool command_evict(Session *session, GError **error)
     evict.has_target_bytes = to_size != NULL;
     evict.target_bytes = (uint64_t)target_bytes;
     evict.has_dry_run = evict.dry_run;
-    session->patient = true;
-    g_autoptr(Answer) answer = session_ask_locfs(session, LOCFS_REQUEST(EVICT, evict, &evict), error);
+    g_autoptr(Answer) answer = choice_act(session, LOCFS_REQUEST(EVICT, evict, &evict), true, &tally, error);
     if (answer == NULL)
         return false;
-    if (session->json)
-        choice_print_json(answer);
-    else
-        print_evicted(answer->resources, evict.dry_run);
+    if (!session->json)
+        print_tally(&tally, evict.dry_run);
     choice_report_refusals(session, answer, "cannot evict");
     return true;
 }
