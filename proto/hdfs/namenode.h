@@ -20,6 +20,14 @@ NameNode *hdfs_get_namenode(Hdfs *hdfs, const char *authority, GError **error);
 void namenode_unref(NameNode *namenode);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NameNode, namenode_unref)
 
+/* The NameNode (a reference) and decoded path of an hdfs: or viewfs: URL, or of a bare absolute path on
+ * fs.defaultFS. Any other file system is NODE_ERROR_UNSUPPORTED. */
+NameNode *hdfs_resolve(Hdfs *hdfs, const char *url, char **path, GError **error);
+
+/* The values of <key>.<name service>.<id> for each of dfs.ha.namenodes.<name service>: empty unless
+ * `authority` is an HA name service. Never NULL. */
+GStrv hdfs_get_ha_addresses(const Conf *conf, const char *key, const char *authority);
+
 /* A method of ClientProtocol, as rpc_client_call. Waits out a failover. */
 void *namenode_call(NameNode *namenode, const Caller *caller, const char *method,
                     const ProtobufCMessage *request, const ProtobufCMessageDescriptor *response_type,

@@ -12,6 +12,8 @@ typedef struct {
     const char *const *addresses; /* "host:port", ended by NULL; the one that last answered is tried first */
     /* The server's Kerberos principal is in this key, such as yarn.resourcemanager.principal. */
     const char *principal_key;
+    /* The default of <principal_key>.pattern, a glob that is checked instead. May be NULL. */
+    const char *principal_pattern;
     /* Callers authenticate with a token of this kind if they have one. NULL if the service has none. */
     const char *token_kind;
     /* The service named in such a token. NULL stands for the address. */

@@ -20,3 +20,8 @@ GBytes *credentials_serialize(const Rpc__Credentials *credentials);
 /* Borrowed, or NULL. A NULL service matches any. */
 const Rpc__Token *credentials_find_token(const Rpc__Credentials *credentials, const char *kind,
                                          const char *service);
+
+/* The token for a service named by its address, which may be written with the host's name or its IP address.
+ * May look the name up. */
+const Rpc__Token *credentials_find_token_for_host(const Rpc__Credentials *credentials, const char *kind,
+                                                  const char *host, uint16_t port);

@@ -2,6 +2,7 @@
  * at a time. Only GSSAPI sessions can block. */
 #pragma once
 #include "proto/ipc/writable.h"
+#include "proto/rpc.pb-c.h"
 
 /* A set of acceptable levels. The strongest that both sides accept is chosen. */
 typedef enum {
@@ -24,6 +25,13 @@ SaslSession *sasl_session_new_server(Protection accepted, SaslPasswordFunc get_p
 /* DIGEST-MD5. `user` and `password` are sent as they are: base64 them first for a token. */
 SaslSession *sasl_session_new_digest_client(const char *protocol, const char *server, const char *user,
                                             const char *password, Protection accepted, GError **error);
+
+/* The same with a token's identifier and password. */
+SaslSession *sasl_session_new_token_client(const char *protocol, const char *server, const Rpc__Token *token,
+                                           Protection accepted, GError **error);
+
+/* Adds GSSAPI to the mechanisms that will be loaded. Call it before the first session. */
+void sasl_allow_kerberos(void);
 
 /* GSSAPI to protocol/server. Takes `credential`, a gss_cred_id_t. */
 SaslSession *sasl_session_new_kerberos_client(const char *protocol, const char *server, void *credential,

@@ -13,6 +13,7 @@ typedef struct {
 } Caller;
 
 /* Under Kerberos this copies yarn.nodemanager.keytab into memory, so call it before dropping privileges.
+ * `conf` outlives the result.
  * Logging in, and again before the ticket ends, happens inside calls. Contacts nobody. */
 Security *security_new(const Conf *conf, GError **error);
 void security_free(Security *security);
@@ -24,6 +25,14 @@ Protection security_get_rpc_protection(const Security *security);
 
 /* Parses a list of authentication, integrity and privacy. *levels is unchanged if the key is unset. */
 bool security_read_protection(const Conf *conf, const char *key, Protection *levels, GError **error);
+
+/* Whether a server that announces itself as protocol/server is the one that the configuration expects at
+ * `host`: by the glob in <key>.pattern or default_pattern if there is one, else by the principal in `key`. */
+bool security_check_server(const Security *security, const char *key, const char *default_pattern,
+                           const char *host, const char *protocol, const char *server, GError **error);
+
+/* Whether a server may go without authentication. */
+bool security_allows_simple(const Security *security);
 
 /* A gss_cred_id_t of the node's login, which the caller releases. May wait for the KDC. */
 void *security_get_credential(Security *security, GError **error);

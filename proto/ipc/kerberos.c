@@ -1,0 +1,187 @@
+#include "proto/ipc/kerberos.h"
+#include "common/error.h"
+#include "proto/ipc/address.h"
+#include <gssapi/gssapi_krb5.h>
+#include <krb5.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    RENEW_AT_PERCENT = 80,
+    RETRY_S = 10,
+};
+
+struct Kerberos {
+    GMutex lock;
+    krb5_context context;
+    krb5_keytab keys;
+    char *principal_pattern, *default_realm;
+    /* Each login gets its own cache. The one before it stays for handshakes that are under way. */
+    krb5_ccache tickets, previous_tickets;
+    time_t renew_at, ends_at;
+};
+
+static bool fail(Kerberos *kerberos, krb5_error_code code, const char *action, const char *object,
+                 GError **error)
+{
+    const char *cause = krb5_get_error_message(kerberos->context, code);
+    bool may_pass = code == KRB5_KDC_UNREACH || code == KRB5KDC_ERR_SVC_UNAVAILABLE;
+
+    error_format(error, may_pass ? NODE_ERROR_UNAVAILABLE : NODE_ERROR_DENIED, "cannot %s %s: %s", action,
+                 object, cause);
+    krb5_free_error_message(kerberos->context, cause);
+    return false;
+}
+
+static krb5_error_code copy_entries(Kerberos *kerberos, krb5_keytab file)
+{
+    krb5_kt_cursor cursor;
+    krb5_keytab_entry entry;
+    krb5_error_code code = krb5_kt_start_seq_get(kerberos->context, file, &cursor);
+
+    if (code != 0)
+        return code;
+    while (code == 0) {
+        code = krb5_kt_next_entry(kerberos->context, file, &entry, &cursor);
+        if (code == 0) {
+            code = krb5_kt_add_entry(kerberos->context, kerberos->keys, &entry);
+            krb5_free_keytab_entry_contents(kerberos->context, &entry);
+        }
+    }
+    krb5_kt_end_seq_get(kerberos->context, file, &cursor);
+    return code == KRB5_KT_END ? 0 : code;
+}
+
+static bool load_keys(Kerberos *kerberos, const char *path, GError **error)
+{
+    g_autofree char *file_name = g_strconcat("FILE:", path, NULL);
+    g_autofree char *memory_name = g_strdup_printf("MEMORY:%p", (void *)kerberos);
+    krb5_keytab file = NULL;
+    krb5_error_code code = krb5_kt_resolve(kerberos->context, memory_name, &kerberos->keys);
+
+    if (code == 0)
+        code = krb5_kt_resolve(kerberos->context, file_name, &file);
+    if (code == 0) {
+        code = copy_entries(kerberos, file);
+        krb5_kt_close(kerberos->context, file);
+    }
+    return code == 0 || fail(kerberos, code, "read the keytab", path, error);
+}
+
+Kerberos *kerberos_new(const char *principal, const char *keytab_path, GError **error)
+{
+    Kerberos *kerberos = g_new0(Kerberos, 1);
+    krb5_error_code code = krb5_init_context(&kerberos->context);
+    char *realm = NULL;
+
+    g_mutex_init(&kerberos->lock);
+    kerberos->principal_pattern = g_strdup(principal);
+    if (code != 0)
+        fail(kerberos, code, "read", "krb5.conf", error);
+    if (code != 0 || !load_keys(kerberos, keytab_path, error)) {
+        kerberos_free(kerberos);
+        return NULL;
+    }
+    kerberos->default_realm = g_strdup(krb5_get_default_realm(kerberos->context, &realm) == 0 ? realm : "");
+    krb5_free_default_realm(kerberos->context, realm);
+    return kerberos;
+}
+
+static void drop_tickets(Kerberos *kerberos, krb5_ccache tickets)
+{
+    if (tickets != NULL)
+        krb5_cc_destroy(kerberos->context, tickets);
+}
+
+void kerberos_free(Kerberos *kerberos)
+{
+    drop_tickets(kerberos, kerberos->tickets);
+    drop_tickets(kerberos, kerberos->previous_tickets);
+    if (kerberos->keys != NULL)
+        krb5_kt_close(kerberos->context, kerberos->keys);
+    krb5_free_context(kerberos->context);
+    g_mutex_clear(&kerberos->lock);
+    g_free(kerberos->principal_pattern);
+    g_free(kerberos->default_realm);
+    g_free(kerberos);
+}
+
+const char *kerberos_get_default_realm(const Kerberos *kerberos)
+{
+    return kerberos->default_realm;
+}
+
+char *kerberos_fill_host(const char *principal, const char *host)
+{
+    g_auto(GStrv) parts = g_strsplit(principal, "_HOST", 2);
+
+    return g_strjoinv(host, parts);
+}
+
+static krb5_error_code request_ticket(Kerberos *kerberos, const char *name, krb5_ccache tickets)
+{
+    krb5_context context = kerberos->context;
+    krb5_get_init_creds_opt *options = NULL;
+    krb5_principal principal = NULL;
+    krb5_creds ticket = {0};
+    krb5_error_code code = krb5_parse_name(context, name, &principal);
+
+    if (code == 0)
+        code = krb5_get_init_creds_opt_alloc(context, &options);
+    if (code == 0)
+        code = krb5_get_init_creds_opt_set_out_ccache(context, options, tickets);
+    if (code == 0)
+        code = krb5_get_init_creds_keytab(context, &ticket, principal, kerberos->keys, 0, NULL, options);
+    if (code == 0) {
+        time_t now = time(NULL);
+
+        /* The library's times are unsigned in a signed type. */
+        kerberos->ends_at = (uint32_t)ticket.times.endtime;
+        kerberos->renew_at = now + (kerberos->ends_at - now) * RENEW_AT_PERCENT / 100;
+        krb5_free_cred_contents(context, &ticket);
+    }
+    krb5_get_init_creds_opt_free(context, options);
+    krb5_free_principal(context, principal);
+    return code;
+}
+
+static bool log_in(Kerberos *kerberos, GError **error)
+{
+    bool needs_host = strstr(kerberos->principal_pattern, "_HOST") != NULL;
+    g_autofree char *host = needs_host ? address_get_canonical_name(g_get_host_name()) : NULL;
+    g_autofree char *name = kerberos_fill_host(kerberos->principal_pattern, host);
+    krb5_ccache tickets = NULL;
+    krb5_error_code code = krb5_cc_new_unique(kerberos->context, "MEMORY", NULL, &tickets);
+
+    if (code == 0)
+        code = request_ticket(kerberos, name, tickets);
+    if (code != 0) {
+        fail(kerberos, code, "log in as", name, error);
+        drop_tickets(kerberos, tickets);
+        return false;
+    }
+    drop_tickets(kerberos, kerberos->previous_tickets);
+    kerberos->previous_tickets = kerberos->tickets;
+    kerberos->tickets = tickets;
+    return true;
+}
+
+void *kerberos_get_credential(Kerberos *kerberos, GError **error)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&kerberos->lock);
+    g_autoptr(GError) failure = NULL;
+    gss_cred_id_t credential = GSS_C_NO_CREDENTIAL;
+    OM_uint32 minor = 0;
+
+    if (time(NULL) >= kerberos->renew_at && !log_in(kerberos, &failure)) {
+        if (time(NULL) >= kerberos->ends_at) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return NULL;
+        }
+        g_warning("%s; using the current ticket until it ends", failure->message);
+        kerberos->renew_at = MIN(time(NULL) + RETRY_S, kerberos->ends_at);
+    }
+    if (GSS_ERROR(gss_krb5_import_cred(&minor, kerberos->tickets, NULL, NULL, &credential)))
+        fail(kerberos, (krb5_error_code)minor, "use the ticket of", kerberos->principal_pattern, error);
+    return credential;
+}
