@@ -11,7 +11,7 @@ typedef struct {
     char *diagnostics; /* never NULL */
 } NmLogReport;
 
-void nm_log_report_free(void *report);
+void nm_log_report_free(void *data);
 
 /* The NmLogReports for the ResourceManager since the last call, oldest first. The caller frees the array,
  * which frees them. */

@@ -25,5 +25,6 @@ typedef struct {
 NmLogUpload *nm_log_upload_new(void);
 void nm_log_upload_free(NmLogUpload *upload);
 
-/* A PoolFunc. After a failure, which it leaves in `error`, every local file is still there. */
-void nm_log_upload_run(void *upload);
+/* A PoolFunc for an NmLogUpload. After a failure, which it leaves in `error`, every local file is still
+ * there. */
+void nm_log_upload_run(void *data);
