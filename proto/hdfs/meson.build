@@ -1,2 +1,3 @@
-proto_sources += files('datanode.c', 'mount_table.c', 'namenode.c', 'transfer_sasl.c', 'url.c')
+proto_sources += files('datanode.c', 'erasure.c', 'mount_table.c', 'namenode.c', 'packets.c', 'reader.c',
+  'replicas.c', 'striped.c', 'transfer_sasl.c', 'url.c')
 proto_deps += [isal]

@@ -146,6 +146,7 @@ static NameNode *find_namenode(Hdfs *hdfs, const char *authority, GError **error
             return NULL;
         namenode = g_atomic_rc_box_new0(NameNode);
         namenode->hdfs = hdfs;
+        namenode->authority = g_strdup(authority);
         namenode->client = client;
         g_mutex_init(&namenode->lock);
         if (g_hash_table_size(hdfs->namenodes) == MAX_NAMENODES)
@@ -189,6 +190,7 @@ static void namenode_clear(void *data)
     NameNode *namenode = data;
 
     rpc_client_free(namenode->client);
+    g_free(namenode->authority);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)namenode->defaults, NULL);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)namenode->transfer_key, NULL);
     g_mutex_clear(&namenode->lock);

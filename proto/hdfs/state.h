@@ -12,11 +12,12 @@ struct Hdfs {
     IdleSet *idle_datanodes;
     GMutex lock;
     GHashTable *namenodes; /* by authority */
-    GHashTable *suspects;  /* DataNode's UUID to the monotonic second of its last failure */
+    GHashTable *suspects;  /* a DataNode's address to the monotonic second of its last failure */
 };
 
 struct NameNode {
     Hdfs *hdfs;
+    char *authority;
     RpcClient *client;
     GMutex lock;
     Hdfs__FsServerDefaults *defaults;

@@ -1,10 +1,10 @@
 #include "proto/ipc/connection.h"
 #include "common/error.h"
+#include "proto/ipc/exception.h"
 #include <string.h>
 
 enum {
     MAX_SASL_ROUNDS = 10,
-    MAX_CAUSE_LENGTH = 1000,
     READ_STEP = 1 << 20,
 };
 
@@ -14,34 +14,6 @@ struct RpcConnection {
     bool wrapped, usable;
     Slice unwrapped;
 };
-
-bool rpc_error_from_exception(const char *class_name, const char *message, GError **error)
-{
-    static const struct {
-        const char *suffix;
-        NodeError code;
-    } codes[] = {
-        {".StandbyException", NODE_ERROR_UNAVAILABLE},
-        {".RetriableException", NODE_ERROR_UNAVAILABLE},
-        {".ObserverRetryOnActiveException", NODE_ERROR_UNAVAILABLE},
-        {".FileNotFoundException", NODE_ERROR_NOT_FOUND},
-        {".AccessControlException", NODE_ERROR_DENIED},
-        {".AuthorizationException", NODE_ERROR_DENIED},
-        {".SaslException", NODE_ERROR_DENIED},
-        {".SecurityException", NODE_ERROR_DENIED},
-        {"$InvalidToken", NODE_ERROR_DENIED},
-    };
-    NodeError code = NODE_ERROR_FAILED;
-    const char *dot = strrchr(class_name, '.');
-    size_t length = MIN(strcspn(message, "\r\n"), MAX_CAUSE_LENGTH);
-    g_autofree char *cause = g_utf8_make_valid(message, (gssize)length);
-    g_autofree char *name = g_utf8_make_valid(dot != NULL ? dot + 1 : class_name, -1);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(codes); i++)
-        if (g_str_has_suffix(class_name, codes[i].suffix))
-            code = codes[i].code;
-    return error_set(error, code, "%s: %s", name, cause);
-}
 
 static Rpc__RpcRequestHeader make_header(int32_t call_id, const uint8_t *client_id, int32_t retry_count)
 {
@@ -136,7 +108,7 @@ static void *receive_reply(RpcConnection *connection, RpcCall *call, ReadFunc re
 
     call->exception =
         g_strdup(header->exception_class_name != NULL ? header->exception_class_name : "Exception");
-    rpc_error_from_exception(call->exception, header->error_msg != NULL ? header->error_msg : "", error);
+    exception_to_error(call->exception, header->error_msg != NULL ? header->error_msg : "", error);
     return NULL;
 }
 

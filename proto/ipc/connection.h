@@ -34,6 +34,3 @@ void *rpc_connection_call(RpcConnection *connection, RpcCall *call, GError **err
 
 /* Whether it can carry another call. */
 bool rpc_connection_is_usable(const RpcConnection *connection);
-
-/* Sets the error that stands for a Java exception, as rpc_client_call describes, and returns false. */
-bool rpc_error_from_exception(const char *class_name, const char *message, GError **error);

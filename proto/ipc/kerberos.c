@@ -185,3 +185,45 @@ void *kerberos_get_credential(Kerberos *kerberos, GError **error)
         fail(kerberos, (krb5_error_code)minor, "use the ticket of", kerberos->principal_pattern, error);
     return credential;
 }
+
+static void fail_gssapi(OM_uint32 major, OM_uint32 minor, const char *service, GError **error)
+{
+    gss_buffer_desc cause = GSS_C_EMPTY_BUFFER;
+    OM_uint32 position = 0;
+    OM_uint32 unused;
+
+    gss_display_status(&unused, minor != 0 ? minor : major, minor != 0 ? GSS_C_MECH_CODE : GSS_C_GSS_CODE,
+                       GSS_C_NO_OID, &position, &cause);
+    error_format(error, NODE_ERROR_DENIED, "cannot get a ticket for %s: %.*s", service, (int)cause.length,
+                 (const char *)cause.value);
+    gss_release_buffer(&unused, &cause);
+}
+
+char *kerberos_get_http_token(Kerberos *kerberos, const char *host, GError **error)
+{
+    gss_cred_id_t credential = kerberos_get_credential(kerberos, error);
+    if (credential == GSS_C_NO_CREDENTIAL)
+        return NULL;
+
+    g_autofree char *service = g_strconcat("HTTP@", host, NULL);
+    gss_buffer_desc service_text = {strlen(service), service};
+    gss_buffer_desc token = GSS_C_EMPTY_BUFFER;
+    gss_name_t name = GSS_C_NO_NAME;
+    gss_ctx_id_t context = GSS_C_NO_CONTEXT;
+    char *encoded = NULL;
+    OM_uint32 minor = 0;
+    OM_uint32 major = gss_import_name(&minor, &service_text, GSS_C_NT_HOSTBASED_SERVICE, &name);
+
+    if (!GSS_ERROR(major))
+        major = gss_init_sec_context(&minor, credential, &context, name, gss_mech_krb5, 0, 0,
+                                     GSS_C_NO_CHANNEL_BINDINGS, GSS_C_NO_BUFFER, NULL, &token, NULL, NULL);
+    if (GSS_ERROR(major))
+        fail_gssapi(major, minor, service, error);
+    else
+        encoded = g_base64_encode(token.value, token.length);
+    gss_release_buffer(&minor, &token);
+    gss_delete_sec_context(&minor, &context, GSS_C_NO_BUFFER);
+    gss_release_name(&minor, &name);
+    gss_release_cred(&minor, &credential);
+    return encoded;
+}

@@ -16,3 +16,6 @@ const char *kerberos_get_default_realm(const Kerberos *kerberos);
 
 /* `principal` with `host` in place of _HOST. */
 char *kerberos_fill_host(const char *principal, const char *host);
+
+/* The first GSSAPI token for HTTP/host, in base64. */
+char *kerberos_get_http_token(Kerberos *kerberos, const char *host, GError **error);

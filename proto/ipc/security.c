@@ -144,3 +144,10 @@ bool security_check_server(const Security *security, const char *key, const char
            error_set(error, NODE_ERROR_DENIED, "Server has invalid Kerberos principal: %s, but %s is \"%s\"",
                      announced, key, expected);
 }
+
+char *security_get_negotiate_header(Security *security, const char *host, GError **error)
+{
+    g_autofree char *token = kerberos_get_http_token(security->kerberos, host, error);
+
+    return token == NULL ? NULL : g_strconcat("Authorization: Negotiate ", token, NULL);
+}

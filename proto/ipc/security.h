@@ -36,3 +36,6 @@ bool security_allows_simple(const Security *security);
 
 /* A gss_cred_id_t of the node's login, which the caller releases. May wait for the KDC. */
 void *security_get_credential(Security *security, GError **error);
+
+/* An HTTP Authorization header that proves the node's login to `host`, once. May wait for the KDC. */
+char *security_get_negotiate_header(Security *security, const char *host, GError **error);
