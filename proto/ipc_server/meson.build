@@ -1,0 +1,1 @@
+proto_sources += files('arena.c', 'buffer.c', 'handshake.c', 'listen.c', 'peer.c', 'server.c')
