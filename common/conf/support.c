@@ -51,7 +51,7 @@ static const Rule rules[] = {
       "use gz or none"},
      "none,gz"},
     {{"hadoop.security.authentication", SUPPORT_REFUSED, "no other authentication is supported", UNSET},
-     "simple"},
+     "simple,kerberos"},
     {{"yarn.http.policy", SUPPORT_REFUSED, "the web server has no such policy",
       "use HTTP_ONLY or HTTPS_ONLY"},
      "HTTP_ONLY,HTTPS_ONLY"},

@@ -1,0 +1,5 @@
+unit_tests += {
+  'yarn/disk': [common],
+  'yarn/names': [nmd],
+  'yarn/settings': [nmd],
+}
