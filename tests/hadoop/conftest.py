@@ -17,6 +17,7 @@ from testbed import Node, Testbed  # noqa: E402
 SHARED_SETTINGS = {
     "yarn.resourcemanager.opportunistic-container-allocation.enabled": "true",
     "yarn.nm-container-queuing.sorting-nodes-interval-ms": 200,
+    "hadoop.rpc.protection": "authentication,integrity,privacy",
     "yarn.node-labels.enabled": "true",
     "yarn.node-labels.configuration-type": "distributed",
 }

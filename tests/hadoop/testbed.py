@@ -97,6 +97,9 @@ class Testbed:
 
     def up(self, settings: dict) -> None:
         self.settings = BASE_SETTINGS | settings
+        self.dir.mkdir(parents=True, exist_ok=True)
+        (self.dir / "excluded-hosts").write_text("")
+        self.settings["yarn.resourcemanager.nodes.exclude-path"] = self.dir / "excluded-hosts"
         self.run("up", *as_arguments(self.settings))
 
     def leave(self) -> None:
@@ -194,6 +197,12 @@ class Node:
         self.site.write_text(self.original)
         self.settings = None
 
+    def retire(self) -> None:
+        """Stops the node and takes it out of the cluster, so that containers go to other nodes."""
+        self.configure({"yarn.nodemanager.recovery.supervised": "false"})
+        self.stop()
+        assert eventually(lambda: self.report()["state"] == "SHUTDOWN")
+
     def report(self) -> dict:
         """What the ResourceManager knows of this node."""
         return self.testbed.rest(f"nodes/{self.id}")["node"]
@@ -209,7 +218,7 @@ class Node:
             self.start()
 
     @contextmanager
-    def job(self, user: str | None = None):
+    def job(self, user: str | None = None, **options):
         user = user or "u" + uuid.uuid4().hex[:8]
-        with self.testbed.driver.application(user) as application:
+        with self.testbed.driver.application(user, **options) as application:
             yield Job(self.testbed.driver, application, user)

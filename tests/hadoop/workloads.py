@@ -182,10 +182,12 @@ def wordcount(job: Job) -> None:
     expect("failed shuffles", job.logged(r"Failed Shuffles=(\d+)"), ["0"])
 
 
-def terasort(job: Job) -> None:
+def terasort(job: Job, parts: int = 2, *options: str) -> None:
     """teragen, terasort and teravalidate on 50 MB, with a PUBLIC partition list"""
-    job.example("teragen", "-Dmapreduce.job.maps=2", "500000", f"{job.hdfs}/in")
-    job.example("terasort", "-Dmapreduce.job.reduces=2", f"{job.hdfs}/in", f"{job.hdfs}/sorted")
+    job.example("teragen", f"-Dmapreduce.job.maps={parts}", "500000", f"{job.hdfs}/in")
+    job.example(
+        "terasort", f"-Dmapreduce.job.reduces={parts}", *options, f"{job.hdfs}/in", f"{job.hdfs}/sorted"
+    )
     job.example("teravalidate", f"{job.hdfs}/sorted", f"{job.hdfs}/out")
     generated = int(job.logged(r"CHECKSUM=(\d+)")[0])
     expect("validation", job.output(), [f"checksum\t{generated:x}"])

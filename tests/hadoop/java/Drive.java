@@ -58,7 +58,7 @@ public final class Drive {
 
   private Object answer(JsonNode request) throws Exception {
     String op = request.get("op").asText();
-    if (op.equals("submit")) return submit(request.get("user").asText());
+    if (op.equals("submit")) return submit(request);
     if (op.equals("put")) return put(request);
     if (op.equals("remove")) return FileSystem.get(conf).delete(new Path(request.get("path").asText()), true);
     App app = apps.get(request.get("app").asText());
@@ -104,7 +104,7 @@ public final class Drive {
       }
       case "signal" -> protocol(app, container).signalToContainer(
           SignalContainerRequest.newInstance(id, SignalContainerCommand.valueOf(request.get("command").asText())));
-      case "localize" -> app.nm.localize(id, container.getNodeId(), resources(request));
+      case "localize" -> protocol(app, container).localize(ResourceLocalizationRequest.newInstance(id, resources(request)));
       case "reinitialize" -> protocol(app, container).reInitializeContainer(
           ReInitializeContainerRequest.newInstance(id, context(request), request.get("auto_commit").asBoolean()));
       case "restart" -> protocol(app, container).restartContainer(id);
@@ -114,6 +114,8 @@ public final class Drive {
       case "update" -> app.nm.updateContainerResource(container);
       case "increase" -> rethrow(protocol(app, container).increaseContainersResource(
           IncreaseContainersResourceRequest.newInstance(List.of(container.getContainerToken()))).getFailedRequests());
+      case "stop_unchecked" -> rethrow(
+          protocol(app, container).stopContainers(StopContainersRequest.newInstance(List.of(id))).getFailedRequests());
       case "start_unchecked" -> {
         Token token = container.getContainerToken();
         byte[] password = bytes(token.getPassword());
@@ -179,14 +181,21 @@ public final class Drive {
     return Map.of("url", to.toUri().toASCIIString(), "size", status.getLen(), "timestamp", status.getModificationTime());
   }
 
-  private String submit(String name) throws Exception {
-    UserGroupInformation user = UserGroupInformation.createRemoteUser(name);
+  private static LogAggregationContext logContext(JsonNode logs) {
+    return LogAggregationContext.newInstance(logs.path("include").textValue(), logs.path("exclude").textValue(),
+        logs.path("rolled_include").textValue(), logs.path("rolled_exclude").textValue(),
+        logs.path("policy").textValue(), logs.path("parameters").textValue());
+  }
+
+  private String submit(JsonNode request) throws Exception {
+    UserGroupInformation user = UserGroupInformation.createRemoteUser(request.get("user").asText());
     return user.doAs((PrivilegedExceptionAction<String>) () -> {
       try (YarnClient client = YarnClient.createYarnClient()) {
         client.init(conf);
         client.start();
         ApplicationSubmissionContext context = client.createApplication().getApplicationSubmissionContext();
         context.setUnmanagedAM(true);
+        if (request.has("logs")) context.setLogAggregationContext(logContext(request.get("logs")));
         context.setAMContainerSpec(ContainerLaunchContext.newInstance(null, null, null, null, null, null));
         ApplicationId id = client.submitApplication(context);
         while (client.getAMRMToken(id) == null) Thread.sleep(20);
@@ -244,6 +253,8 @@ public final class Drive {
   private static ContainerLaunchContext context(JsonNode request) throws Exception {
     Map<String, ByteBuffer> services = new HashMap<>();
     request.path("services").forEach(name -> services.put(name.asText(), ByteBuffer.allocate(0)));
+    request.path("service_data").fields().forEachRemaining(entry ->
+        services.put(entry.getKey(), ByteBuffer.wrap(java.util.HexFormat.of().parseHex(entry.getValue().asText()))));
     Map<String, String> env = new LinkedHashMap<>();
     request.path("env").fields().forEachRemaining(entry -> env.put(entry.getKey(), entry.getValue().asText()));
     DataOutputBuffer tokens = new DataOutputBuffer();
