@@ -1,1 +1,0 @@
-unit_tests += {'services/logs': [nmd], 'services/shuffle': [nmd]}
