@@ -26,6 +26,7 @@ struct NmApplication {
     bool standalone;                /* made by `nmctl run`: the ResourceManager must not hear of it */
     Account *account;               /* who runs its containers; set from NM_APPLICATION_STARTED on */
     GQueue containers;              /* of NmContainer, oldest first, until they are forgotten */
+    struct NmApplicationPrivate *priv;
 };
 
 const char *nm_application_get_state_name(const NmApplication *application);

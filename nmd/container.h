@@ -37,6 +37,7 @@ enum {
     NM_EXIT_KILLED_BY_RESOURCEMANAGER = -106,
     NM_EXIT_KILLED_AFTER_APP_COMPLETION = -107,
     NM_EXIT_KILLED_BY_SCHEDULER = -108,
+    NM_EXIT_EXCESS_LOGS = -109,
     NM_EXIT_INVALID = -1000, /* not ended yet, or localization failed */
     NM_EXIT_SIGKILL = 137,
     NM_EXIT_SIGTERM = 143,
@@ -60,6 +61,7 @@ typedef struct {
     bool cached;
     int64_t requested_ms, ready_ms;
     uint64_t blocked_us;
+    unsigned index;      /* its name towards locfs */
     unsigned generation; /* the re-initialization that asked for it */
 } NmFetch;
 
@@ -88,6 +90,7 @@ typedef struct NmContainer {
     pid_t pid;                 /* 0 while it has no process */
     char *work_dir, *log_dir;  /* NULL before launch */
     NmUsage usage;             /* as last sampled */
+    struct NmContainerPrivate *priv;
 } NmContainer;
 
 const char *nm_container_get_state_name(const NmContainer *container);

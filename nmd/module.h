@@ -32,7 +32,8 @@ typedef struct {
      * be looked up already, and their events follow. An error ends nmd. A module that leaves *state NULL is
      * switched off, and is not called again. */
     bool (*start)(NmNode *node, void **state, GError **error);
-    /* Frees the state, in the reverse order of starting. The loop does not run again. */
+    /* Frees the state, in the reverse order of starting. The loop does not run again. Pool jobs may still
+     * be running, and the node waits for them afterwards. */
     void (*stop)(void *state);
     void (*on_node)(void *state, NmNodeEvent event);
     void (*on_application)(void *state, NmApplication *application, NmApplicationEvent event);

@@ -45,6 +45,9 @@ NmLoad nm_node_get_load(const NmNode *node);
 NmDirs *nm_node_get_local_dirs(const NmNode *node); /* their health comes from locfs */
 NmDirs *nm_node_get_log_dirs(const NmNode *node);   /* their health comes from nm_dirs_set_problem */
 
+/* A started module's state, or NULL. */
+void *nm_node_get_module(const NmNode *node, const NmModule *module);
+
 /* For the ResourceManager's instructions. Capacity starts as yarn.nodemanager.resource.* says. */
 void nm_node_set_capacity(NmNode *node, int64_t memory_mb, int vcores);
 void nm_node_set_queue_limit(NmNode *node, unsigned max_queued);

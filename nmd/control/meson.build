@@ -1,0 +1,1 @@
+nmd_sources += files('control.c', 'report.c', 'run.c')

@@ -1,0 +1,15 @@
+#include "nmd/modules.h"
+#include "nmd/control/control.h"
+#include "nmd/core.h"
+#include "nmd/yarn/health.h"
+#include "nmd/yarn/yarn.h"
+
+/* clang-format off */
+const NmModule *const nm_modules[] = {
+    &nm_control_module,
+    &nm_log_monitor_module,
+    &nm_health_module,
+    &nm_yarn_module,
+    NULL,
+};
+/* clang-format on */
