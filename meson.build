@@ -6,6 +6,10 @@ add_project_arguments('-D_GNU_SOURCE', '-DFUSE_USE_VERSION=314', '-DVERSION="@0@
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wno-missing-field-initializers',
   '-fstack-protector-strong', language: 'c')
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 root = include_directories('.')
 glib = dependency('glib-2.0', version: '>= 2.66')
 threads = dependency('threads')
@@ -26,3 +30,4 @@ subdir('tools')
 subdir('etc')
 subdir('docs/man')
 subdir('tests/unit')
+subdir('tests/fuzz')

@@ -49,7 +49,7 @@ static bool lane_has_room(const Lane *lane, int64_t now_us)
             break;
         n_active++;
     }
-    return n_active < lane->width;
+    return n_active < lane->width && lane->running.length < lane->width * POOL_STALL_FACTOR;
 }
 
 static Job *find_runnable(Pool *pool, int64_t now_us)

@@ -2,12 +2,13 @@
  *
  * Work waits in named lanes, each of which runs `width` jobs at once, lowest priority number first.
  * A job that has run for POOL_STALL_MS stops counting against its lane, so one that hangs delays nobody
- * for longer, until the pool has max_threads. */
+ * for longer, until the lane runs POOL_STALL_FACTOR times its width or the pool has max_threads. */
 #pragma once
 #include <glib.h>
 
 enum {
-    POOL_STALL_MS = 1000
+    POOL_STALL_MS = 1000,
+    POOL_STALL_FACTOR = 8,
 };
 
 typedef struct Pool Pool;

@@ -1,7 +1,7 @@
 protoc = find_program('protoc-c')
 proto_headers = []
 proto_sources = []
-foreach name : ['rpc', 'hdfs', 'hdfs_write', 'yarn', 'yarn_service', 'locfs', 'keeper', 'tracker', 'nmd', 'nmd_store']
+foreach name : ['rpc', 'hdfs', 'hdfs_write', 'yarn', 'yarn_service', 'locfs', 'tracker', 'nmd', 'nmd_store']
   generated = custom_target(input: name + '.proto', output: [name + '.pb-c.c', name + '.pb-c.h'],
     command: [protoc, '--proto_path=' + meson.project_source_root(), '--c_out=' + meson.project_build_root(),
       meson.current_source_dir() / name + '.proto'])

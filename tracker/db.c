@@ -38,7 +38,6 @@ static const struct {
     [DB_CONTENTS] = {"contents", &tracker__content__descriptor},
     [DB_LAYOUTS] = {"layouts", &tracker__layout__descriptor},
     [DB_PRESENCE] = {"presence", &tracker__presence__descriptor},
-    [DB_CHECKSUMS] = {"checksums", &tracker__checksums__descriptor},
     [DB_LOANS] = {"loans", &tracker__loans__descriptor},
     [DB_ATTRIBUTES] = {"attributes", &tracker__attributes__descriptor},
     [DB_DIGESTS] = {"digests", &tracker__place__descriptor},
@@ -109,7 +108,7 @@ static struct sigaction earlier_segv, earlier_bus;
 
 static void mark_damaged(const Db *db)
 {
-    auto_fd int mark = openat(db->dir_fd, DAMAGE_MARK, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    mknodat(db->dir_fd, DAMAGE_MARK, S_IFREG | 0600, 0);
 }
 
 static void on_fault(int number)

@@ -22,7 +22,6 @@ typedef enum {
     DB_CONTENTS,   /* id -> Content */
     DB_LAYOUTS,    /* content id -> Layout */
     DB_PRESENCE,   /* content id -> Presence */
-    DB_CHECKSUMS,  /* content id -> Checksums */
     DB_LOANS,      /* content id -> Loans */
     DB_ATTRIBUTES, /* content id, entry -> Attributes */
     DB_DIGESTS,    /* digest -> Place */
@@ -87,7 +86,6 @@ void db_commit_soon(Db *db, void (*done)(void *data), void *data);
 
 PROTO_AUTOPTR(Locfs__Account)
 PROTO_AUTOPTR(Tracker__Attributes)
-PROTO_AUTOPTR(Tracker__Checksums)
 PROTO_AUTOPTR(Tracker__Content)
 PROTO_AUTOPTR(Tracker__Layout)
 PROTO_AUTOPTR(Tracker__Loans)

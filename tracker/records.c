@@ -107,11 +107,19 @@ void records_withdraw_offers(Db *db, uint64_t content_id)
     }
 }
 
+void records_trash_content(Db *db, uint64_t id, const char *disk)
+{
+    Tracker__Trash trash = TRACKER__TRASH__INIT;
+
+    trash.disk = (char *)disk;
+    trash.has_content_id = true;
+    trash.content_id = id;
+    db_put(db, DB_TRASH, db_key_pair(id, 1), &trash.base);
+}
+
 static void remove_content(Db *db, const Tracker__Content *content)
 {
-    static const DbTable tables[] = {DB_CONTENTS,  DB_LAYOUTS, DB_PRESENCE,
-                                     DB_CHECKSUMS, DB_LOANS,   DB_ATTRIBUTES};
-    Tracker__Trash trash = TRACKER__TRASH__INIT;
+    static const DbTable tables[] = {DB_CONTENTS, DB_LAYOUTS, DB_PRESENCE, DB_LOANS, DB_ATTRIBUTES};
 
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         for (DbKey key; take_first(db, tables[i], content->id, &key);)
@@ -119,10 +127,7 @@ static void remove_content(Db *db, const Tracker__Content *content)
     }
     records_withdraw_offers(db, content->id);
     db_get_meta(db)->stored_bytes -= content->stored_bytes;
-    trash.disk = content->disk;
-    trash.has_content_id = true;
-    trash.content_id = content->id;
-    db_put(db, DB_TRASH, db_key_pair(content->id, 1), &trash.base);
+    records_trash_content(db, content->id, content->disk);
 }
 
 static void drop_reference(Db *db, uint64_t content_id)

@@ -25,4 +25,7 @@ void records_offer(Db *db, const uint8_t digest[DB_DIGEST_SIZE], uint64_t conten
 /* Takes back all of a content's offers. */
 void records_withdraw_offers(Db *db, uint64_t content_id);
 
+/* Lists blobs that have no record for deletion. */
+void records_trash_content(Db *db, uint64_t id, const char *disk);
+
 void records_put_scope(Db *db, const Tracker__Scope *scope);

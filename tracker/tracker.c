@@ -243,9 +243,10 @@ void tracker_release(TrackerHold *hold)
 
 void tracker_store(TrackerResource *resource, const Tracker__Resource *record)
 {
-    g_autoptr(Tracker__Resource) old = resource->record;
+    Tracker__Resource *copy = proto_copy(&record->base);
 
-    resource->record = proto_copy(&record->base);
+    g_clear_pointer(&resource->record, proto_free_Tracker__Resource);
+    resource->record = copy;
     records_put_resource(resource->tracker->db, resource->record);
 }
 
@@ -320,4 +321,14 @@ const char *tracker_get_state_name(TrackerState state)
 char *tracker_describe_states(void)
 {
     return machine_to_markdown(&machine);
+}
+
+void tracker_update(Tracker *tracker, const Tracker__Resource *record)
+{
+    TrackerResource *resource = tracker_find(tracker, record->id);
+
+    if (resource != NULL)
+        tracker_store(resource, record);
+    else
+        records_put_resource(tracker->db, record);
 }

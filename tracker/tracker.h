@@ -59,6 +59,8 @@ void tracker_release(TrackerHold *hold);
 
 /* Gives a downloading resource its record, or stores a changed one. Copies `record`. */
 void tracker_store(TrackerResource *resource, const Tracker__Resource *record);
+/* Stores a changed record, whether or not the resource is held. */
+void tracker_update(Tracker *tracker, const Tracker__Resource *record);
 void tracker_localized(TrackerResource *resource);
 /* Fails every waiter and forgets the key. Holders that already have the resource keep it. */
 void tracker_fail(TrackerResource *resource, const char *cause);

@@ -1,0 +1,15 @@
+locfs_sources += files(
+  'blob.c',
+  'caller.c',
+  'checksum.c',
+  'content.c',
+  'contents.c',
+  'disks.c',
+  'download.c',
+  'fetch.c',
+  'member.c',
+  'profile.c',
+  'settle.c',
+  'share.c',
+  'upkeep.c',
+)
