@@ -52,7 +52,7 @@ static bool delete_item(const Disk *disk, const Item *item, GError **error)
         skeleton_forget_content(disk, item->trash->content_id);
         return blob_remove(disk, item->trash->content_id, error);
     }
-    if (item->overlay != NULL && !overlay_discard(item->overlay, error))
+    if (item->overlay != NULL && !overlay_tear_down(item->overlay, error))
         return false;
     skeleton_forget_resource(disk, resource->key->scope_id, resource->id);
     return true;

@@ -90,7 +90,7 @@ Overlay *overlays_take(Overlays *overlays, const Tracker__Trash *trash, Disk *di
     return overlay;
 }
 
-bool overlay_mount(Overlay *overlay, int64_t mtime_ns, GError **error)
+bool overlay_bring_up(Overlay *overlay, int64_t mtime_ns, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&overlay->lock);
 
@@ -110,7 +110,7 @@ static bool unmount(Overlay *overlay, GError **error)
                                  overlay->path, overlay->discarded, error);
 }
 
-bool overlay_discard(Overlay *overlay, GError **error)
+bool overlay_tear_down(Overlay *overlay, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&overlay->lock);
 

@@ -19,5 +19,5 @@ Overlay *overlay_ref(Overlay *overlay);
 void overlay_unref(Overlay *overlay);
 
 /* These two block. */
-bool overlay_mount(Overlay *overlay, int64_t mtime_ns, GError **error);
-bool overlay_discard(Overlay *overlay, GError **error);
+bool overlay_bring_up(Overlay *overlay, int64_t mtime_ns, GError **error);
+bool overlay_tear_down(Overlay *overlay, GError **error);

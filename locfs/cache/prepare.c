@@ -173,8 +173,8 @@ static void mount(void *data)
     const Content *content = preparation->download.content;
 
     if (scope_mount(preparation->scope, content->disk, &preparation->error) && preparation->overlay != NULL)
-        overlay_mount(preparation->overlay, index_get(content->index, INDEX_ROOT)->mtime_ns,
-                      &preparation->error);
+        overlay_bring_up(preparation->overlay, index_get(content->index, INDEX_ROOT)->mtime_ns,
+                         &preparation->error);
 }
 
 /* Gives a resource that has a record its content and overlay. False if its bytes cannot be had. */
