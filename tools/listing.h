@@ -22,6 +22,6 @@ Listing *listing_new(const char *json_prefix, Order order, bool reverse);
 void listing_free(Listing *listing);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listing, listing_free)
 
-/* A ResourceFunc. It may print. */
-void listing_add(const Locfs__Resource *resource, void *listing);
+/* A ResourceFunc, whose data is the Listing. It may print. */
+void listing_add(const Locfs__Resource *resource, void *data);
 void listing_finish(Listing *listing);
