@@ -1,6 +1,9 @@
 #include "nmd/modules.h"
+#include "nmd/auxiliary/auxiliary.h"
 #include "nmd/control/control.h"
 #include "nmd/core.h"
+#include "nmd/logs/logs.h"
+#include "nmd/shuffle/shuffle.h"
 #include "nmd/yarn/health.h"
 #include "nmd/yarn/yarn.h"
 
@@ -10,6 +13,9 @@ const NmModule *const nm_modules[] = {
     &nm_log_monitor_module,
     &nm_health_module,
     &nm_yarn_module,
+    &nm_shuffle_module,
+    &nm_auxiliary_module,
+    &nm_logs_module,
     NULL,
 };
 /* clang-format on */

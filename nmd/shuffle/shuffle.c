@@ -1,11 +1,8 @@
 #include "nmd/shuffle/shuffle.h"
 #include "common/conf/layout.h"
-#include "common/error.h"
-#include "common/fd.h"
 #include "proto/ipc/credentials.h"
-#include <netinet/in.h>
+#include "proto/ipc_server/listen.h"
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #define PORT_KEY "mapreduce.shuffle.port"
 #define SSL_KEY "mapreduce.shuffle.ssl.enabled"
@@ -62,35 +59,6 @@ static bool read_settings(const Conf *conf, NmShuffleSettings *settings, GError 
     return true;
 }
 
-/* On every address, as stock. Replaces a port of 0 by the one that it got. */
-static int listen_on(int64_t *port, GError **error)
-{
-    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, on = 1, off = 0;
-    auto_fd int fd = socket(AF_INET6, type, 0);
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(*port)}};
-    socklen_t size = sizeof address.v6;
-
-    if (fd >= 0) {
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-    } else {
-        fd = socket(AF_INET, type, 0);
-        address.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(*port)};
-        size = sizeof address.v4;
-    }
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, &address.any, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
-        getsockname(fd, &address.any, &size) != 0) {
-        error_format_errno(error, "cannot listen on port %d (" PORT_KEY ")", (int)*port);
-        return -1;
-    }
-    *port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
-    return fd_steal(&fd);
-}
-
 static void on_job_token(void *state, const char *service, NmApplication *application, GBytes *data)
 {
     Shuffle *shuffle = state;
@@ -123,22 +91,26 @@ static void stop(void *state)
     g_free(shuffle);
 }
 
-static Shuffle *serve(const Conf *conf, int64_t *port, GError **error)
+static Shuffle *serve(const Conf *conf, uint16_t *port, GError **error)
 {
+    int64_t wanted = DEFAULT_PORT;
     g_auto(GStrv) local_dirs = layout_get_dirs(conf, "yarn.nodemanager.local-dirs", error);
     NmShuffleSettings settings = {.local_dirs = (const char *const *)local_dirs};
 
     if (local_dirs == NULL || !read_settings(conf, &settings, error) ||
-        !conf_get_int(conf, PORT_KEY, 0, G_MAXUINT16, port, error))
+        !conf_get_int(conf, PORT_KEY, 0, G_MAXUINT16, &wanted, error))
         return NULL;
 
-    int listener = listen_on(port, error);
-    if (listener < 0)
+    *port = wanted;
+    int listener = listen_on_host("0.0.0.0", port, error);
+    if (listener < 0) {
+        g_prefix_error(error, PORT_KEY ": ");
         return NULL;
+    }
 
     Shuffle *shuffle = g_new0(Shuffle, 1);
     shuffle->jobs = nm_shuffle_jobs_new();
-    shuffle->server = nm_shuffle_server_new(listener, (int)*port, &settings, shuffle->jobs, error);
+    shuffle->server = nm_shuffle_server_new(listener, *port, &settings, shuffle->jobs, error);
     if (shuffle->server == NULL)
         g_clear_pointer(&shuffle, stop);
     return shuffle;
@@ -148,7 +120,7 @@ static bool start(NmNode *node, void **state, GError **error)
 {
     const Conf *conf = nm_node_get_conf(node);
     g_auto(GStrv) services = conf_get_list(conf, "yarn.nodemanager.aux-services", "");
-    int64_t port = DEFAULT_PORT;
+    uint16_t port = 0;
 
     for (char **service = services; *service != NULL; service++) {
         if (!nm_shuffle_provides(conf, *service))
@@ -161,7 +133,7 @@ static bool start(NmNode *node, void **state, GError **error)
         uint32_t encoded = GUINT32_TO_BE(port);
         g_autoptr(GBytes) metadata = g_bytes_new(&encoded, sizeof encoded);
         nm_node_add_service(node, *service, metadata, on_job_token, *state);
-        g_message("%s listens on port %d", *service, (int)port);
+        g_message("%s listens on port %d", *service, port);
     }
     return true;
 }

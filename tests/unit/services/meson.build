@@ -1,0 +1,1 @@
+unit_tests += {'services/logs': [nmd], 'services/shuffle': [nmd]}
