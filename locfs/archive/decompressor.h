@@ -10,8 +10,8 @@ typedef struct Decompressor Decompressor;
 /* Borrows in_fd. Reading fails with NODE_ERROR_LIMIT after max_bytes. */
 Decompressor *decompressor_new(int in_fd, uint64_t max_bytes, GError **error);
 /* If in_fd is a socket, shuts its reading side down so as not to wait for more input. */
-void decompressor_free(Decompressor *decompressor);
+void decompressor_free(Decompressor *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Decompressor, decompressor_free)
 
 /* The next piece, valid until the next call. A size of 0 is the end, once every checksum has matched. */
-bool decompressor_read(Decompressor *decompressor, const uint8_t **bytes, size_t *size, GError **error);
+bool decompressor_read(Decompressor *self, const uint8_t **bytes, size_t *size, GError **error);
