@@ -308,7 +308,7 @@ static void finish(AppLogs *logs)
         /* It never started here, so it has no logs. */
         report(logs, YARN__LOG_AGGREGATION_STATUS__LOG_SUCCEEDED, "");
     } else if (logs->uploaded) {
-        nm_log_retention_set(aggregator->retention, logs->application->id, aggregator->settings->cleanup_ms);
+        nm_log_retention_set(aggregator->retention, logs->application, aggregator->settings->cleanup_ms);
     }
     g_hash_table_iter_init(&pending, logs->pending);
     while (g_hash_table_iter_next(&pending, &id, NULL))

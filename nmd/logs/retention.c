@@ -111,9 +111,9 @@ static void schedule(NmLogRetention *retention, const char *application, int64_t
     }
 }
 
-void nm_log_retention_set(NmLogRetention *retention, const char *application, int64_t delay_ms)
+void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms)
 {
-    Deletion *earlier = g_hash_table_lookup(retention->deletions, application);
+    Deletion *earlier = g_hash_table_lookup(retention->deletions, application->id);
 
     if (earlier != NULL && earlier->place == NULL)
         return;
@@ -122,12 +122,13 @@ void nm_log_retention_set(NmLogRetention *retention, const char *application, in
     if (delay_ms < 0)
         return;
 
-    int64_t due_ms = now_ms() + delay_ms;
+    int64_t due_ms =
+        (application->record->has_ended_ms ? application->record->ended_ms : now_ms()) + delay_ms;
     int64_t stored = GINT64_TO_BE(due_ms);
-    g_autofree char *key = g_strconcat(KEY_PREFIX, application, NULL);
+    g_autofree char *key = g_strconcat(KEY_PREFIX, application->id, NULL);
 
     nm_store_put(nm_node_get_store(retention->node), key, &stored, sizeof stored);
-    schedule(retention, application, due_ms);
+    schedule(retention, application->id, due_ms);
 }
 
 static void resume(const char *key, const void *value, size_t size, void *retention)

@@ -5,7 +5,8 @@
 #include "nmd/logs/policy.h"
 
 typedef struct {
-    /* From an application's end, and from its upload, to the deletion of its logs. Negative for never. */
+    /* From an application's end to the deletion of its logs, without and with an upload. Negative for never.
+     */
     int64_t retain_ms, cleanup_ms;
     bool aggregate;
     /* The rest is set only with `aggregate`. */

@@ -1,5 +1,6 @@
 #include "nmd/shuffle/shuffle.h"
 #include "common/conf/layout.h"
+#include "nmd/messages.h"
 #include "proto/ipc/credentials.h"
 #include "proto/ipc_server/listen.h"
 #include <sys/resource.h>
@@ -59,19 +60,42 @@ static bool read_settings(const Conf *conf, NmShuffleSettings *settings, GError 
     return true;
 }
 
-static void on_job_token(void *state, const char *service, NmApplication *application, GBytes *data)
+static void add_job(NmShuffleJobs *jobs, const NmApplication *application, const Account *owner, Slice data)
 {
-    Shuffle *shuffle = state;
     g_autoptr(GError) error = NULL;
-    g_autoptr(Rpc__Token) token = token_parse(slice_of_bytes(data), &error);
+    g_autoptr(Rpc__Token) token = token_parse(data, &error);
 
     if (token == NULL) {
-        g_warning("%s: the data for %s is not a job token: %s", application->id, service, error->message);
+        g_warning("%s: the shuffle's service data is not a job token: %s", application->id, error->message);
         return;
     }
 
     g_autoptr(GBytes) secret = g_bytes_new(token->password.data, token->password.len);
-    nm_shuffle_jobs_add(shuffle->jobs, application->id, application->user, application->account, secret);
+    nm_shuffle_jobs_add(jobs, application->id, application->user, owner, secret);
+}
+
+static void on_job_token(void *state, const char *service G_GNUC_UNUSED, NmApplication *application,
+                         GBytes *data)
+{
+    const Shuffle *shuffle = state;
+
+    add_job(shuffle->jobs, application, application->account, slice_of_bytes(data));
+}
+
+/* Reducers knock throughout a restart. The node repeats the secrets a moment after the port opens, and a 401
+ * in that moment would count against the map. */
+static void recover_job(void *element, void *jobs)
+{
+    const NmApplication *application = element;
+    const Nmd__ApplicationRecord *record = application->record;
+
+    for (size_t i = 0; record->account != NULL && i < record->n_service_data; i++) {
+        const Nmd__ServiceData *entry = record->service_data[i];
+        g_autoptr(Account) owner = nm_account_from_message(record->account);
+
+        if (nm_shuffle_provides(nm_node_get_conf(application->node), entry->name))
+            add_job(jobs, application, owner, (Slice){entry->data.data, entry->data.len});
+    }
 }
 
 static void on_application(void *state, NmApplication *application, NmApplicationEvent event)
@@ -91,8 +115,10 @@ static void stop(void *state)
     g_free(shuffle);
 }
 
-static Shuffle *serve(const Conf *conf, uint16_t *port, GError **error)
+static Shuffle *serve(NmNode *node, uint16_t *port, GError **error)
 {
+    const Conf *conf = nm_node_get_conf(node);
+    g_autoptr(GPtrArray) recovered = nm_node_list_applications(node);
     int64_t wanted = DEFAULT_PORT;
     g_auto(GStrv) local_dirs = layout_get_dirs(conf, "yarn.nodemanager.local-dirs", error);
     NmShuffleSettings settings = {.local_dirs = (const char *const *)local_dirs};
@@ -110,6 +136,7 @@ static Shuffle *serve(const Conf *conf, uint16_t *port, GError **error)
 
     Shuffle *shuffle = g_new0(Shuffle, 1);
     shuffle->jobs = nm_shuffle_jobs_new();
+    g_ptr_array_foreach(recovered, recover_job, shuffle->jobs);
     shuffle->server = nm_shuffle_server_new(listener, *port, &settings, shuffle->jobs, error);
     if (shuffle->server == NULL)
         g_clear_pointer(&shuffle, stop);
@@ -126,7 +153,7 @@ static bool start(NmNode *node, void **state, GError **error)
         if (!nm_shuffle_provides(conf, *service))
             continue;
         if (*state == NULL)
-            *state = serve(conf, &port, error);
+            *state = serve(node, &port, error);
         if (*state == NULL)
             return false;
 
