@@ -1,4 +1,5 @@
 #include "nmd/yarn/exchange.h"
+#include "nmd/logs/logs.h"
 #include "nmd/yarn/ids.h"
 #include "nmd/yarn/provider.h"
 #include "nmd/yarn/settings.h"
@@ -143,6 +144,24 @@ static void add_containers(NmExchange *exchange, Yarn__NodeStatus *node, Arena *
     g_hash_table_remove_all(increased);
 }
 
+static void add_log_reports(NmNode *node, Yarn__NodeHeartbeatRequest *request, Arena *arena)
+{
+    g_autoptr(GPtrArray) reports = nm_logs_take_reports(node);
+
+    request->log_aggregation_reports_for_apps = arena_new_array(arena, reports->len);
+    for (unsigned i = 0; i < reports->len; i++) {
+        const NmLogReport *report = reports->pdata[i];
+        Yarn__LogAggregationReport *entry =
+            arena_new_message(arena, &yarn__log_aggregation_report__descriptor);
+
+        entry->application_id = arena_new_message(arena, &yarn__application_id__descriptor);
+        entry->log_aggregation_status = report->status;
+        entry->diagnostics = arena_keep(arena, g_strdup(report->diagnostics));
+        if (nm_application_id_parse(report->application, entry->application_id))
+            request->log_aggregation_reports_for_apps[request->n_log_aggregation_reports_for_apps++] = entry;
+    }
+}
+
 static Yarn__MasterKey *copy_key(const NmKeys *keys, NmKeyKind kind, Arena *arena)
 {
     const Yarn__MasterKey *key = nm_keys_get_current(keys, kind);
@@ -163,6 +182,7 @@ Yarn__NodeHeartbeatRequest *nm_exchange_make_heartbeat(NmExchange *exchange, Are
         status->keep_alive_applications =
             nm_status_list_applications(member, true, &status->n_keep_alive_applications, arena);
     request->node_status = status;
+    add_log_reports(member->node, request, arena);
     request->last_known_container_token_master_key = copy_key(member->keys, NM_KEY_CONTAINER_TOKEN, arena);
     request->last_known_nm_token_master_key = copy_key(member->keys, NM_KEY_NM_TOKEN, arena);
     request->token_sequence_no = exchange->token_sequence;
