@@ -4,6 +4,7 @@
 #include "nmd/core.h"
 #include "nmd/logs/logs.h"
 #include "nmd/shuffle/shuffle.h"
+#include "nmd/web/web.h"
 #include "nmd/yarn/health.h"
 #include "nmd/yarn/yarn.h"
 
@@ -16,6 +17,7 @@ const NmModule *const nm_modules[] = {
     &nm_shuffle_module,
     &nm_auxiliary_module,
     &nm_logs_module,
+    &nm_web_module,
     NULL,
 };
 /* clang-format on */

@@ -1,8 +1,8 @@
 #include "nmd/web/http.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "proto/ipc_server/listen.h"
 #include <microhttpd.h>
-#include <netdb.h>
 #include <string.h>
 
 enum {
@@ -46,37 +46,11 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     return request.result;
 }
 
-static int listen_on(const char *host, int port, GError **error)
-{
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
-    g_autofree char *service = g_strdup_printf("%d", port);
-    struct addrinfo *found = NULL;
-    int status = getaddrinfo(host, service, &hints, &found), on = 1;
-
-    if (status != 0) {
-        error_format(error, NODE_ERROR_NOT_FOUND, "cannot resolve %s: %s", host, gai_strerror(status));
-        return -1;
-    }
-    /* Hadoop's clients prefer IPv4. */
-    const struct addrinfo *address = found;
-    for (const struct addrinfo *other = found; other != NULL && address->ai_family != AF_INET;
-         other = other->ai_next)
-        address = other;
-    auto_fd int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
-        bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0) {
-        error_format_errno(error, "cannot listen on %s:%d", host, port);
-        fd_clear(&fd);
-    }
-    freeaddrinfo(found);
-    return fd_steal(&fd);
-}
-
-NmHttpServer *nm_http_server_new(const char *host, int port, const NmTlsIdentity *identity,
+NmHttpServer *nm_http_server_new(const char *host, uint16_t *port, const NmTlsIdentity *identity,
                                  NmHttpHandler handler, void *data, GError **error)
 {
     g_autofree NmHttpServer *server = g_new(NmHttpServer, 1);
-    int fd = listen_on(host, port, error);
+    int fd = listen_on_host(host, port, error);
 
     if (fd < 0)
         return NULL;
@@ -109,11 +83,6 @@ void nm_http_server_free(NmHttpServer *server)
 {
     MHD_stop_daemon(server->daemon);
     g_free(server);
-}
-
-int nm_http_server_get_port(const NmHttpServer *server)
-{
-    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
 }
 
 const char *nm_http_get_header(NmHttpRequest *request, const char *name)

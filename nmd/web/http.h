@@ -14,12 +14,11 @@ typedef struct NmHttpRequest NmHttpRequest;
 /* Gets GET, HEAD and OPTIONS requests, and replies exactly once. `path` is decoded. */
 typedef void (*NmHttpHandler)(NmHttpRequest *request, const char *method, const char *path, void *data);
 
-/* Port 0 takes a free one. With an identity, which it borrows, the server speaks only TLS. */
-NmHttpServer *nm_http_server_new(const char *host, int port, const NmTlsIdentity *identity,
+/* A *port of 0 becomes a free one. With an identity, which it borrows, the server speaks only TLS. */
+NmHttpServer *nm_http_server_new(const char *host, uint16_t *port, const NmTlsIdentity *identity,
                                  NmHttpHandler handler, void *data, GError **error);
 /* Waits for the handlers that are running. */
 void nm_http_server_free(NmHttpServer *server);
-int nm_http_server_get_port(const NmHttpServer *server);
 
 /* Borrowed, or NULL if absent. */
 const char *nm_http_get_header(NmHttpRequest *request, const char *name);

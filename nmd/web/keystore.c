@@ -1,5 +1,6 @@
 #include "nmd/web/keystore.h"
 #include "common/error.h"
+#include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
@@ -172,6 +173,9 @@ static NmTlsIdentity *encode(const Keys *keys)
     NmTlsIdentity *identity = g_new(NmTlsIdentity, 1);
     BIO *key = BIO_new(BIO_s_mem()), *certificates = BIO_new(BIO_s_mem());
 
+    /* Java leaves the public point out of an EC key, and GnuTLS needs it. */
+    if (EVP_PKEY_is_a(keys->key, "EC"))
+        EVP_PKEY_set_int_param(keys->key, OSSL_PKEY_PARAM_EC_INCLUDE_PUBLIC, 1);
     PEM_write_bio_PrivateKey(key, keys->key, NULL, NULL, 0, NULL, NULL);
     for (int i = 0; i < sk_X509_num(keys->chain); i++)
         PEM_write_bio_X509(certificates, sk_X509_value(keys->chain, i));

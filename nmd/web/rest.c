@@ -2,10 +2,10 @@
 #include "nmd/web/document.h"
 #include "nmd/web/log_folder.h"
 #include "nmd/web/routes.h"
+#include "nmd/yarn/settings.h"
 #include <string.h>
 
 #define NM "yarn.nodemanager."
-#define HADOOP_VERSION "3.4.2"
 
 static json_t *describe_node(NmSite *site, void *data G_GNUC_UNUSED)
 {
@@ -29,9 +29,9 @@ static json_t *describe_node(NmSite *site, void *data G_GNUC_UNUSED)
     json_object_set_new(info, "resourceTypes", json_string("memory-mb (unit=Mi), vcores"));
     json_object_set_new(info, "nodeHealthy", json_boolean(problem == NULL));
     json_object_update_new(info,
-                           json_pack("{ss ss ss ss ss ss}", "nodeManagerVersion", HADOOP_VERSION,
+                           json_pack("{ss ss ss ss ss ss}", "nodeManagerVersion", NM_HADOOP_VERSION,
                                      "nodeManagerBuildVersion", "nmd " VERSION, "nodeManagerVersionBuiltOn",
-                                     "Unknown", "hadoopVersion", HADOOP_VERSION, "hadoopBuildVersion",
+                                     "Unknown", "hadoopVersion", NM_HADOOP_VERSION, "hadoopBuildVersion",
                                      "nmd " VERSION, "hadoopVersionBuiltOn", "Unknown"));
     json_object_set_new(info, "id", nm_json_text(site->node_id));
     json_object_set_new(info, "nodeHostName", nm_json_text(identity->host));
@@ -52,10 +52,7 @@ static json_t *describe_application(const char *id, const char *state, const cha
 
 static json_t *describe_live_application(const NmApplication *application)
 {
-    /* nmd's own name for this state lacks stock's prefix. */
-    const char *state = application->state == NM_APP_RESOURCES_CLEANINGUP
-                            ? "APPLICATION_RESOURCES_CLEANINGUP"
-                            : nm_application_get_state_name(application);
+    const char *state = nm_application_get_state_name(application);
     json_t *row =
         describe_application(application->id, state, application->user, application->record->view_acl);
     g_autoptr(json_t) ids = json_array();

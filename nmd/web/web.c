@@ -73,13 +73,16 @@ static bool listen_at(Web *web, const char *key, const char *default_port, GErro
         address == NULL ? g_strdup(conf_get(conf, NM "hostname", "0.0.0.0"))
                         : g_strndup(address, colon != NULL ? (size_t)(colon - address) : strlen(address));
     g_autoptr(GError) cause = NULL;
-    guint64 port = 0;
+    guint64 number = 0;
 
-    if (!g_ascii_string_to_unsigned(colon != NULL ? colon + 1 : default_port, 10, 0, UINT16_MAX, &port, NULL))
+    if (!g_ascii_string_to_unsigned(colon != NULL ? colon + 1 : default_port, 10, 0, UINT16_MAX, &number,
+                                    NULL))
         return conf_reject(conf, key, error, "\"%s\" is not host:port", address);
+    uint16_t port = (uint16_t)number;
     g_strstrip(g_strdelimit(host, "[]", ' '));
-    web->server = nm_http_server_new(conf_get(conf, NM "bind-host", host), (int)port, web->identity, handle,
-                                     web, &cause);
+    web->server =
+        nm_http_server_new(conf_get(conf, NM "bind-host", host), &port, web->identity, handle, web, &cause);
+    nm_node_get_identity(web->site.node)->http_port = port;
     return web->server != NULL || conf_reject(conf, key, error, "%s", cause->message);
 }
 
@@ -133,7 +136,6 @@ static bool start(NmNode *node, void **state, GError **error)
         stop(web);
         return false;
     }
-    identity->http_port = nm_http_server_get_port(web->server);
     g_message("serving %s://%s:%d/node", web->site.scheme, identity->host, identity->http_port);
     *state = web;
     return true;
