@@ -1,0 +1,1 @@
+unit_tests += {'common/channel': [proto], 'common/fd': [common], 'common/pool': [common]}

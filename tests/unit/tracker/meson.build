@@ -1,0 +1,1 @@
+unit_tests += {'tracker/db': [tracker], 'tracker/tracker': [tracker]}
