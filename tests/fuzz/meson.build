@@ -1,7 +1,10 @@
 # Each target is NAME_fuzz.c with its inputs in seeds/NAME. See README.md.
 fuzz_targets = {
   'channel': [proto],
+  'credentials': [proto],
+  'hdfs_packets': [proto],
   'index': [locfs],
+  'rpc_reply': [proto],
   'shuffle': [nmd],
   'tar': [locfs],
   'zip': [locfs],

@@ -1,1 +1,3 @@
-unit_tests += {'wire/sasl': [proto]}
+foreach name : ['client', 'credentials', 'erasure', 'mount_table', 'packets', 'sasl']
+  unit_tests += {'wire' / name: [proto]}
+endforeach
