@@ -6,7 +6,9 @@ fuzz_targets = {
   'index': [locfs],
   'rpc_reply': [proto],
   'shuffle': [nmd],
+  'rpc_server': [nmd],
   'tar': [locfs],
+  'yarn_token': [nmd],
   'zip': [locfs],
 }
 
