@@ -137,8 +137,9 @@ class Testbed:
         return Node(self, self)
 
     @contextmanager
-    def extra_node(self, settings: dict | None = None, kind: str = "ours"):
-        """Another node, "ours" or "stock", which leaves the cluster afterwards."""
+    def extra_node(self, settings: dict | None = None, kind: str | None = None):
+        """Another node, which leaves the cluster afterwards. `kind` is "ours", "stock" or as the first."""
+        kind = kind or self.env.get("CLUSTER_NODE", "ours")
         env = self.env | {"CLUSTER_NODE": kind, "CLUSTER_NODE_PORT": str(free_ports())}
         env.pop("CLUSTER_DIR", None)
         with ExitStack() as stack:
