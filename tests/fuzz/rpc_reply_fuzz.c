@@ -5,7 +5,7 @@
 #include "tests/fuzz/fuzz.h"
 
 enum {
-    MAX_INPUT = 64 << 10
+    MAX_QUEUED = 64 << 10
 };
 
 static void converse(Security *security, const Rpc__Token *token, Slice input)
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const Rpc__Token token = {.identifier = {2, (uint8_t *)"id"}, .password = {2, (uint8_t *)"pw"}};
     g_autoptr(Conf) conf = conf_new_from_pairs("hadoop.rpc.protection", "authentication,privacy", NULL);
     g_autoptr(Security) security = security_new(conf, NULL);
-    const Slice input = {data, MIN(size, MAX_INPUT)};
+    const Slice input = {data, MIN(size, MAX_QUEUED)};
 
     converse(security, NULL, input);
     converse(security, &token, input);
