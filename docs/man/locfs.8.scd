@@ -63,7 +63,7 @@ These keys go in _yarn-site.xml_. They are read at a start and at an upgrade.
 
 *locfs.disk.timeout-ms*
 	How long to wait for a local dir to be mounted, or for a _file:_ source to
-	be opened. The default is 30000.
+	be opened. The default is 10000.
 
 *locfs.fuse.resend*
 	With _false_, recover unanswered requests as on kernels before Linux 6.9.

@@ -3,8 +3,10 @@
 #include "locfs/keeper/child.h"
 #include "locfs/keeper/helper.h"
 #include "locfs/keeper/outcome.h"
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* Forks a child that has, of each volume, the two descriptors named, and the four others given. */
@@ -61,6 +63,25 @@ bool crew_start(Crew *crew, const Estate *estate, GError **error)
            start_helper(crew, estate, to_worker, error);
 }
 
+CrewMessage crew_receive(Crew *crew)
+{
+    auto_fd int socket = -1;
+    size_t n_fds = 1;
+    char message = 0;
+
+    if (poll(&(struct pollfd){crew->worker_socket, POLLIN}, 1, 0) <= 0)
+        return 0;
+    if (fd_receive(crew->worker_socket, &message, sizeof message, &socket, &n_fds) <= 0)
+        fd_clear(&crew->worker_socket);
+    crew->silent_ms = 0;
+    crew->ready = crew->ready || message == CREW_READY;
+    if (message == CREW_GUARD) {
+        fd_clear(&crew->guarded_socket);
+        crew->guarded_socket = fd_steal(&socket);
+    }
+    return (CrewMessage)message;
+}
+
 static void kill_with_group(pid_t pid)
 {
     if (pid > 0) {
@@ -80,6 +101,11 @@ void crew_stop(Crew *crew, int64_t grace_ms)
     while ((crew->worker > 0 && child_is_active(crew->worker)) ||
            (crew->helper > 0 && child_is_active(crew->helper)))
         child_await_news();
+    while (crew_receive(crew) != 0)
+        continue;
+    if (crew->guarded_socket >= 0)
+        shutdown(crew->guarded_socket, SHUT_RDWR);
+    fd_clear(&crew->guarded_socket);
     fd_clear(&crew->worker_socket);
     fd_clear(&crew->helper_socket);
     *crew = CREW_NONE;

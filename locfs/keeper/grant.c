@@ -125,6 +125,13 @@ void grant_report_ready(Grant *grant)
     g_timeout_add_full(G_PRIORITY_HIGH, CREW_BEAT_MS, beat, grant, NULL);
 }
 
+void grant_guard_connection(Grant *grant, int socket)
+{
+    const char byte = CREW_GUARD;
+
+    fd_send(grant->keeper_socket, &byte, sizeof byte, &socket, socket >= 0);
+}
+
 static bool ask_keeper(Grant *grant, CrewMessage request, GError **error)
 {
     g_mutex_lock(&grant->request_lock);

@@ -44,6 +44,10 @@ struct fuse_session *grant_serve(Grant *grant, unsigned disk, const struct fuse_
 /* Call once all disks are served. From then on the default main context shows the keeper that it runs. */
 void grant_report_ready(Grant *grant);
 
+/* Has the keeper shut this one connection down when the worker ends; -1 withdraws it. A thread that hangs on
+ * a disk keeps a dead worker's descriptors open, so the peer might otherwise never notice. */
+void grant_guard_connection(Grant *grant, int socket);
+
 /* The keeper sends this worker SIGTERM, and then starts the binary now at its path, or unmounts and ends.
  * An upgrade is refused if that binary does not run. */
 bool grant_request_upgrade(Grant *grant, GError **error);

@@ -101,7 +101,7 @@ static void start_crew(Keeper *keeper)
 static void on_ready(Keeper *keeper)
 {
     g_message("worker %d is serving, version " VERSION, keeper->crew.worker);
-    keeper->crew.ready = keeper->in_use = true;
+    keeper->in_use = true;
     fd_clear(&keeper->previous);
     service_notify("READY=1", NULL, 0);
 }
@@ -109,9 +109,8 @@ static void on_ready(Keeper *keeper)
 static void on_crew_status(Keeper *keeper, pid_t *member, int status)
 {
     const char *role = member == &keeper->crew.worker ? "worker" : "helper";
-    char unread = 0;
 
-    if (recv(keeper->crew.worker_socket, &unread, sizeof unread, MSG_DONTWAIT) > 0 && unread == CREW_READY)
+    if (crew_receive(&keeper->crew) == CREW_READY)
         on_ready(keeper);
     if (WIFSTOPPED(status)) {
         g_warning("%s %d was stopped, and is replaced", role, *member);
@@ -178,13 +177,8 @@ static void hear_signal(Keeper *keeper)
 
 static void hear_worker(Keeper *keeper)
 {
-    char message = 0;
+    CrewMessage message = crew_receive(&keeper->crew);
 
-    if (recv(keeper->crew.worker_socket, &message, sizeof message, MSG_DONTWAIT) == 0) {
-        fd_clear(&keeper->crew.worker_socket);
-        return;
-    }
-    keeper->crew.silent_ms = 0;
     if (message == CREW_READY) {
         on_ready(keeper);
     } else if (message == CREW_UPGRADE) {

@@ -128,7 +128,7 @@ Settings *settings_read(const Conf *conf, GError **error)
     g_autoptr(Settings) settings = g_new0(Settings, 1);
 
     settings->worker_timeout_ms = 10000;
-    settings->disk_timeout_ms = 30000;
+    settings->disk_timeout_ms = 10000;
     settings->disk_retry_ms = MAX_RETRY_MS;
     settings->use_resend = conf_get_bool(conf, "locfs.fuse.resend", true);
     read_privileges(settings);
