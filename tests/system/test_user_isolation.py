@@ -1,0 +1,228 @@
+"""Under the LinuxContainerExecutor, one user cannot reach another's files, nor use locfs's privileges."""
+
+import os
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from chaos import child_named
+from faults import Held, refusal, replaced_file
+from harness import Node, make_tar, mounts_under, wait_for
+
+ALICE, BOB, YARN, TEAM = 61001, 61002, 61003, 61004
+EXECUTOR = "yarn.nodemanager.linux-container-executor"
+SETTINGS = {
+    "nmd.user": "test-yarn",
+    "yarn.nodemanager.container-executor.class": "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",  # noqa: E501
+    f"{EXECUTOR}.nonsecure-mode.limit-users": "false",
+    f"{EXECUTOR}.group": "test-yarn",
+}
+
+
+def as_user(uid: int) -> dict:
+    return {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}
+
+
+def can(uid: int, script: str) -> bool:
+    result = subprocess.run(
+        ["sh", "-c", script], capture_output=True, timeout=60, check=False, **as_user(uid)
+    )
+    return result.returncode == 0
+
+
+def private_file(node, name: str, data: bytes, uid: int, gid: int = 0, mode: int = 0o600) -> Path:
+    path = node.file(name, data)
+    os.chown(path, uid, gid)
+    path.chmod(mode)
+    return path
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """A node on which Alice's container is running, with a secret file, archive and scratch file."""
+    ids = {"test-alice": ALICE, "test-bob": BOB, "test-yarn": YARN}
+    passwd = "".join(f"{name}:x:{n}:{n}::/:/bin/sh\n" for name, n in ids.items())
+    group = "".join(f"{name}:x:{n}:\n" for name, n in ids.items()) + f"test-team:x:{TEAM}:test-alice\n"
+    with (
+        replaced_file("/etc/passwd", Path("/etc/passwd").read_text() + passwd),
+        replaced_file("/etc/group", Path("/etc/group").read_text() + group),
+        Node(SETTINGS) as node,
+    ):
+        (node.conf / "container-executor.cfg").write_text("min.user.id=1000\n")
+        node.source = private_file(node, "f", b"secret", ALICE)
+        archive = private_file(node, "a.tgz", make_tar({"member": b"secret"}), ALICE)
+        held = Held(
+            node.start(),
+            "echo secret | tee scratch >a/new; realpath f a/member a/new scratch",
+            "cat f a/member",
+            *("--user", "test-alice", "--visibility", "PRIVATE", "--file", node.source),
+            *("--archive", f"{archive}#a"),
+        )
+        node.secrets = [Path(path) for path in held.printed]
+        yield node
+        assert held.finish() == "secretsecret"
+
+
+def run_as_bob(node, script: str, *options, **more):
+    return node.sh(script, "--visibility", "PRIVATE", *options, **as_user(BOB), **more)
+
+
+def test_directories_have_stocks_owners_and_modes(shared):
+    application = shared.secrets[-1].parents[1]
+
+    for path in (application, application.parent, application.parents[1]):
+        status = path.stat()
+        assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (ALICE, YARN, 0o2750), path
+    for path in shared.secrets[:2]:
+        assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (ALICE, 0o500)
+
+
+def test_default_executors_directories_have_stocks_modes(node):
+    modes = node.sh("cd $LOCAL_DIRS; stat -c %a . .. ../.. ../../.. filecache ../../filecache").stdout.split()
+
+    assert modes == ["710", "710", "750", "755", "710", "710"]
+
+
+def test_mount_shows_files_to_their_owner_alone(shared):
+    for path in shared.secrets:
+        assert can(ALICE, f"cat {path}")
+        for attempt in (f"cat {path}", f"ls {path.parent}", f"chmod 777 {path}", f": >{path.parent}/x"):
+            assert not can(BOB, attempt), attempt
+
+
+def test_hidden_part_of_the_tree_is_closed(shared):
+    lines = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    [scope] = [fields[3] for fields in lines if fields[4] == str(shared.secrets[0].parents[1])]
+    file = Path(f"{shared.local_dir}{scope}", *shared.secrets[0].parts[-2:])
+
+    assert file.read_text() == "secret"
+    for uid in (ALICE, BOB):
+        assert not can(uid, f"cat {file}")
+        assert not can(uid, f"cd {shared.local_dir}/.locfs")
+
+
+def test_store_and_tracker_are_closed(shared):
+    beneath = shared.root / "beneath"
+    beneath.mkdir()
+    subprocess.run(["mount", "--bind", shared.root, beneath], check=True)
+    store = beneath / shared.local_dir.name / ".locfs/store"
+    worker = child_named(shared.pid("locfs"), "locfs-worker")
+
+    for path in (store, shared.state_dir / "locfs/tracker", Path(f"/proc/{worker}/fd")):
+        assert os.listdir(path)
+        for uid in (BOB, YARN):
+            assert not can(uid, f"cd {path}"), path
+    subprocess.run(["umount", beneath], check=True)
+
+
+def test_worker_has_no_privilege(shared):
+    worker = Path(f"/proc/{child_named(shared.pid('locfs'), 'locfs-worker')}")
+
+    for thread in (worker / "task").iterdir():
+        status = dict(line.split(":\t") for line in (thread / "status").read_text().splitlines())
+        assert not {*status["Uid"].split(), *status["Gid"].split()} & {"0", str(YARN)}
+        assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Groups"].strip()) == (0, "1", "")
+
+
+def test_socket_neither_lists_nor_changes_anothers_resources(shared):
+    mine = shared.json("ls", **as_user(ALICE))
+    assert len(mine) == 2
+
+    assert [entry for entry in shared.json("ls", **as_user(BOB)) if entry["user"] != "test-bob"] == []
+    for command in (["pin", mine[0]["id"]], ["evict", mine[0]["id"]], ["info", mine[0]["id"]], ["upgrade"]):
+        result = shared.nmctl(*command, check=False, **as_user(BOB))
+        assert result.returncode == 1 and "container_" not in result.stderr, command
+    stolen = shared.nmctl("fetch", "--user", "test-alice", shared.source, check=False, **as_user(BOB))
+    assert stolen.returncode == 1
+
+
+def test_file_url_is_opened_with_the_requesters_rights(shared):
+    link = shared.files / "link"
+    link.symlink_to(shared.source)
+    roots = private_file(shared, "roots", b"secret", 0, mode=0o640)
+    behind_a_door = shared.file("closed/open", "secret")
+    behind_a_door.parent.chmod(0o700)
+
+    for path in (shared.source, link, roots, behind_a_door, *shared.secrets):
+        result = run_as_bob(shared, "cat x", "--file", f"file://{path}#x", check=False)
+        assert "Permission denied" in result.stderr and result.stdout == "", path
+
+
+def test_file_url_gets_the_requesters_groups(shared):
+    path = private_file(shared, "teams", b"shared", 0, TEAM, 0o640)
+    options = ("--visibility", "APPLICATION", "--file", path)
+
+    assert shared.sh("cat teams", *options, **as_user(ALICE) | {"extra_groups": [TEAM]}).stdout == "shared"
+    assert "Permission denied" in shared.sh("true", *options, check=False, **as_user(BOB)).stderr
+
+
+def test_file_url_cannot_go_through_the_helpers_own_descriptors(shared):
+    helper = child_named(shared.pid("locfs"), "locfs-helper")
+    beneath = next(fd for fd in Path(f"/proc/{helper}/fd").iterdir() if (fd / ".locfs/store").exists())
+    (beneath / "hidden").write_text("secret")
+
+    for path in (f"/proc/self/fd/{beneath.name}/hidden", "/proc/self/maps", "/dev/zero"):
+        result = run_as_bob(shared, "head -c6 x", "--file", f"file://{path}#x", check=False)
+        assert "-1000" in result.stderr and result.stdout == "", path
+
+
+def test_file_url_into_the_cache_is_refused(shared):
+    for path in shared.secrets[:2]:
+        result = shared.sh("true", "--user", "test-alice", "--file", f"file://{path}", check=False)
+        assert "part of locfs's own cache" in result.stderr
+
+
+def test_symlink_in_place_of_appcache_is_not_followed(shared):
+    victim = shared.root / "victim"
+    victim.mkdir()
+    held = Held(shared, "echo $LOCAL_DIRS", "", "--user", "test-bob")
+    application = Path(held.printed[0])
+    (victim / application.name).mkdir()
+    precious = victim / application.name / "precious"
+    precious.touch()
+    assert can(BOB, f"cd {application.parents[1]} && mv appcache moved && ln -s {victim} appcache")
+
+    held.finish()
+    assert run_as_bob(shared, "echo fine").stdout == "fine\n"
+
+    wait_for(lambda: shared.json("status")["nmd"]["applications"] == 1, "Bob's applications to end")
+    assert sorted(victim.rglob("*")) == [precious.parent, precious]
+    assert victim.stat().st_uid == 0 and mounts_under(victim) == []
+
+
+def test_symlinks_in_an_applications_directory_are_deleted_not_followed(shared):
+    precious = shared.file("kept/precious", "1")
+
+    result = run_as_bob(shared, f"ln -s {precious.parent} $LOCAL_DIRS/link; echo $LOCAL_DIRS")
+
+    wait_for(lambda: not os.path.exists(result.stdout.strip()), "the directory to go")
+    assert precious.exists()
+
+
+def test_local_dir_behind_a_symlink_is_mounted_only_if_root_alone_controls_it(make_node):
+    node = make_node()
+    (node.root / "real").mkdir()
+    (node.files / "link").symlink_to("../real")
+    node.configure({"yarn.nodemanager.local-dirs": node.files / "link/local"})
+    assert node.start().sh("cat f", "--file", node.file("f", "1")).stdout == "1"
+    node.stop()
+
+    os.chown(node.files, BOB, BOB)
+
+    assert "link is a symlink that users other than root can replace" in refusal(node)
+
+
+def test_store_that_a_user_planted_is_not_used(make_node):
+    node = make_node()
+    planted = node.local_dir / ".locfs"
+    planted.mkdir(parents=True)
+    os.chown(planted, BOB, BOB)
+
+    node.start("locfs")
+
+    problem = wait_for(lambda: node.json("status", check=False)["locfs"]["disks"][0].get("problem"))
+    assert f".locfs belongs to uid {BOB}" in problem
+    node.stop()
+    assert os.listdir(planted) == []
