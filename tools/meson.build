@@ -1,6 +1,7 @@
 nmctl_sources = files(
   'choice.c',
   'listing.c',
+  'log_file.c',
   'main.c',
   'mounts.c',
   'namespace.c',
@@ -8,6 +9,7 @@ nmctl_sources = files(
   'private_node.c',
   'program.c',
   'record.c',
+  'relay.c',
   'session.c',
   'supervisor.c',
   'table.c',

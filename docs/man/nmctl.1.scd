@@ -43,7 +43,8 @@ Runs the command in a new container, streams its output and exits with its
 code. No shell sees the arguments, and standard input is not passed on. SIGINT,
 SIGTERM, SIGHUP and SIGQUIT go to the container; a second signal kills it. If
 the node fails the container, as with status -1000 for a resource that cannot be
-localized, nmctl prints the cause and exits with 1.
+localized, nmctl prints the cause and exits with 1. With recovery on, it waits a
+minute for an nmd that restarts, and carries on.
 
 *--file* _URL_[#_NAME_], *--archive* _URL_[#_NAME_]
 	Link a file or directory, or an unpacked zip, jar, tar, tar.gz or tgz,

@@ -1,13 +1,10 @@
 #include "common/fd.h"
 #include "tools/commands/commands.h"
+#include "tools/log_file.h"
 #include "tools/text.h"
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#define FOLLOW_INTERVAL_US (100 * G_TIME_SPAN_MILLISECOND)
 
 typedef struct {
     const char *container;
@@ -16,25 +13,6 @@ typedef struct {
     GHashTable *printed; /* path -> how many of its bytes, as an off_t */
     gboolean list;
 } Logs;
-
-/* A container owns its log directory, so a link there could name any of the caller's files. */
-static int open_log(const char *path, struct stat *status)
-{
-    g_autofree char *dir = g_path_get_dirname(path);
-    g_autofree char *application_dir = g_path_get_dirname(dir);
-    auto_fd int application_fd = open(application_dir, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    auto_fd int dir_fd = application_fd < 0 ? -1
-                                            : openat(application_fd, strrchr(dir, '/') + 1,
-                                                     O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    auto_fd int fd =
-        dir_fd < 0 ? -1
-                   : openat(dir_fd, strrchr(path, '/') + 1, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-
-    if (fd < 0 || fstat(fd, status) != 0)
-        return -1;
-    errno = ELOOP;
-    return S_ISREG(status->st_mode) && status->st_nlink == 1 ? fd_steal(&fd) : -1;
-}
 
 /* With no names: the two streams, also under such names as AppMaster.stderr and MapReduce's syslog. */
 static bool is_chosen(const Logs *logs, const char *name)
@@ -47,13 +25,13 @@ static bool is_chosen(const Logs *logs, const char *name)
 
 static bool print_news(Logs *logs, const char *path, GError **error)
 {
+    g_autoptr(GError) problem = NULL;
     struct stat status;
-    auto_fd int fd = open_log(path, &status);
+    auto_fd int fd = log_file_open(path, &status, &problem);
     const char *name = strrchr(path, '/') + 1;
-    char buffer[64 << 10];
 
     if (fd < 0)
-        return errno == ENOENT || errno == ELOOP || error_set_errno(error, "cannot read %s", path);
+        return problem == NULL || error_set(error, NODE_ERROR_FAILED, "%s", problem->message);
     off_t *printed = g_hash_table_lookup(logs->printed, path);
     if (printed == NULL) {
         printed = g_new0(off_t, 1);
@@ -65,16 +43,7 @@ static bool print_news(Logs *logs, const char *path, GError **error)
     }
     bool is_error =
         logs->names[0] == NULL && (strstr(name, "stderr") != NULL || g_str_has_suffix(name, ".err"));
-    for (*printed = status.st_size < *printed ? 0 : *printed; *printed < status.st_size;) {
-        ssize_t n = pread(fd, buffer, sizeof buffer, *printed);
-
-        if (n <= 0)
-            return n == 0 || error_set_errno(error, "cannot read %s", path);
-        if (!fd_write(is_error ? STDERR_FILENO : STDOUT_FILENO, buffer, (size_t)n))
-            return error_set_errno(error, "cannot write the output");
-        *printed += n;
-    }
-    return true;
+    return log_file_copy(fd, &status, printed, is_error ? STDERR_FILENO : STDOUT_FILENO, error);
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -157,7 +126,7 @@ bool command_logs(Session *session, GError **error)
         if (!print_all_news(&logs, error))
             return false;
         if (again)
-            g_usleep(FOLLOW_INTERVAL_US);
+            g_usleep(LOG_FILE_FOLLOW_US);
     }
     return check_all_were_found(&logs, error);
 }

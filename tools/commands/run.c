@@ -1,112 +1,7 @@
-#include "common/fd.h"
 #include "tools/commands/commands.h"
-#include "tools/text.h"
+#include "tools/relay.h"
 #include "tools/wanted.h"
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
-
-/* timeout(1) and others signal both a process and its group, which is not a second request. */
-#define REPEAT_US (200 * G_TIME_SPAN_MILLISECOND)
-
-/* Signals have their own thread, so that they get through while our reader is slow. */
-typedef struct {
-    Session *session;
-    GMutex sending;
-    sigset_t signals;
-    bool done;
-} Relay;
-
-static void *relay_signals(void *data)
-{
-    Relay *relay = data;
-    int64_t first_us = 0;
-
-    for (Nmd__Signal signal = NMD__SIGNAL__INIT; sigwait(&relay->signals, &signal.number) == 0;) {
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&relay->sending);
-
-        if (relay->done)
-            break;
-        if (first_us == 0) {
-            first_us = g_get_monotonic_time();
-            session_send_nmd(relay->session, NMD_REQUEST(SIGNAL, signal, &signal), NULL);
-        } else if (g_get_monotonic_time() - first_us > REPEAT_US) {
-            /* nmd kills the container when the connection closes. */
-            _exit(128 + signal.number);
-        }
-    }
-    return NULL;
-}
-
-static bool pass_output(Relay *relay, const Nmd__Reply *reply, GError **error)
-{
-    Nmd__Consumed consumed = NMD__CONSUMED__INIT;
-
-    if (reply->warning != NULL)
-        text_warn("warning: %s", reply->warning);
-    if (!fd_write(STDOUT_FILENO, reply->out.data, reply->out.len) ||
-        !fd_write(STDERR_FILENO, reply->err.data, reply->err.len))
-        return error_set_errno(error, "cannot write the container's output");
-    consumed.bytes = (uint32_t)(reply->out.len + reply->err.len);
-    if (consumed.bytes > 0) {
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&relay->sending);
-
-        /* If nmd has gone, its last replies may still be there to read. */
-        session_send_nmd(relay->session, NMD_REQUEST(CONSUMED, consumed, &consumed), NULL);
-    }
-    return true;
-}
-
-static bool follow(Relay *relay, GError **error)
-{
-    for (;;) {
-        g_autoptr(Nmd__Reply) reply = session_read_nmd(relay->session, error);
-
-        if (reply == NULL || !pass_output(relay, reply, error))
-            return false;
-        if (reply->more)
-            continue;
-        if (reply->n_containers == 0)
-            return error_set(error, NODE_ERROR_CORRUPT, "nmd did not report how the container ended");
-        const Nmd__Container *container = reply->containers[0];
-        if (container->exit_status < 0)
-            return error_set(error, NODE_ERROR_FAILED, "%s failed with status %d: %s", container->id,
-                             container->exit_status, container->diagnostics ? container->diagnostics : "");
-        relay->session->exit_status = container->exit_status;
-        return true;
-    }
-}
-
-static bool run_container(Session *session, Nmd__Run *run, GError **error)
-{
-    static const int relayed[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    Relay relay = {session};
-    pthread_t thread;
-
-    session->patient = true;
-    if (!session_send_nmd(session, NMD_REQUEST(RUN, run, run), error))
-        return false;
-    sigemptyset(&relay.signals);
-    for (size_t i = 0; i < G_N_ELEMENTS(relayed); i++) {
-        struct sigaction action;
-
-        /* nohup must keep working. */
-        if (relayed[i] != SIGHUP || (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
-            sigaddset(&relay.signals, relayed[i]);
-    }
-    pthread_sigmask(SIG_BLOCK, &relay.signals, NULL);
-    if (pthread_create(&thread, NULL, relay_signals, &relay) != 0)
-        return error_set(error, NODE_ERROR_LIMIT, "cannot start a thread");
-    bool ok = follow(&relay, error);
-
-    g_mutex_lock(&relay.sending);
-    relay.done = true;
-    g_mutex_unlock(&relay.sending);
-    pthread_kill(thread, SIGINT);
-    pthread_join(thread, NULL);
-    return ok;
-}
 
 static void free_variable(void *data)
 {
@@ -185,5 +80,5 @@ bool command_run(Session *session, GError **error)
     run.user = wanted.user;
     run.has_credentials = wanted.credentials.data != NULL;
     run.credentials = wanted.credentials;
-    return run_container(session, &run, error);
+    return relay_run(session, &run, error);
 }
