@@ -1,0 +1,191 @@
+#include "nmd/launch/process_table.h"
+#include "tests/unit/nmd/rig.h"
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static bool is_alive(pid_t pid)
+{
+    NmProcessInfo info;
+
+    return nm_process_info_read(pid, &info) && info.virtual_bytes > 0;
+}
+
+static NmContainer *start_and_await(const char *id, Job job)
+{
+    NmContainer *container = rig_start(id, job);
+
+    rig_await(container->pid != 0 && access(id, F_OK) == 0);
+    return container;
+}
+
+static void count_key(const char *key G_GNUC_UNUSED, const void *value G_GNUC_UNUSED,
+                      size_t size G_GNUC_UNUSED, void *count)
+{
+    ++*(int *)count;
+}
+
+static void exit_codes_are_true_whether_they_come_during_or_after_the_restart(void **state G_GNUC_UNUSED)
+{
+    rig_boot();
+    start_and_await("later",
+                    (Job){"touch $T/later; " AWAIT_GO "exit 42", "f", "ready:/f", .service_data = "key"});
+    pid_t parent =
+        start_and_await("meanwhile", (Job){"touch $T/meanwhile; while [ -e $T/meanwhile ]; do sleep 0.01; "
+                                           "done; echo why >&2; exit 43",
+                                           "f", "ready:/f"})
+            ->priv->parent_pid;
+
+    rig_halt();
+    unlink("meanwhile");
+    rig_await(!is_alive(parent));
+    rig_boot();
+    rig_await(rig.locfs->log->len > 0);
+
+    assert_int_equal(rig_wait("meanwhile"), 43);
+    assert_contains(rig_find("meanwhile")->diagnostics->str, "why");
+    assert_string_equal(rig.locfs->log->str, "acquire later held\n");
+    assert_contains(rig.events->str, "shuffle got key");
+    scratch_write("go", "");
+    assert_int_equal(rig_wait("later"), 42);
+}
+
+static void restart_at_each_step_of_a_launch_runs_the_command_once(void **state G_GNUC_UNUSED)
+{
+    for (int steps = 0; steps < 14; steps++) {
+        g_autofree char *id = g_strdup_printf("c%d", steps);
+
+        rig_boot();
+        rig_start(id, (Job){"echo ran >>$T/$CONTAINER_ID; exit 5", "f", "ready:/f"});
+        for (int i = 0; i < steps; i++)
+            rig_step(g_get_monotonic_time(), "a step");
+        rig_halt();
+        rig_boot();
+        assert_int_equal(rig_wait(id), 5);
+        assert_string_equal(scratch_read(id), "ran\n");
+        rig_await(g_hash_table_size(rig.node->processes.by_name) == 0);
+        rig_halt();
+    }
+}
+
+static void localizing_queued_and_stopped_containers_resume(void **state G_GNUC_UNUSED)
+{
+    rig_configure("resource.memory-mb", "100");
+    rig_configure("opportunistic-containers-max-queue-length", "1");
+    rig_boot();
+    start_and_await("stopped", (Job){"trap '' TERM; touch $T/stopped; sleep 600", .memory_mb = 100});
+    rig_start("localizing", (Job){"exit 1", "f", "slow:/f"});
+    rig_start("queued", (Job){"exit 2", .memory_mb = 100, .opportunistic = true});
+    rig_await(nm_node_get_load(rig.node).queued_opportunistic == 1);
+    nm_container_stop(rig_find("stopped"), NM_EXIT_KILLED_BY_APPMASTER, "Stopped.");
+    rig_halt();
+    rig_boot();
+
+    assert_int_equal(rig_wait("stopped"), NM_EXIT_KILLED_BY_APPMASTER);
+    assert_contains(rig_find("stopped")->diagnostics->str, "Stopped.");
+    assert_int_equal(rig_wait("queued"), 2);
+    scripted_locfs_finish(rig.locfs);
+    assert_int_equal(rig_wait("localizing"), 1);
+}
+
+static void upgrade_and_its_way_back_survive(void **state G_GNUC_UNUSED)
+{
+    Nmd__Context *context = rig_make_context((Job){"echo two >>$T/c1; exit 1", "f", "slow:/new"});
+
+    rig_boot();
+    NmContainer *container = start_and_await("c1", (Job){"readlink f >>$T/c1; " AWAIT_GO, "f", "ready:/old"});
+
+    rig_await_file("c1", "/old\n");
+    assert_true(nm_container_reinitialize(container, context, false, NULL));
+    nm_message_free(context);
+    rig_halt();
+    rig_boot();
+    rig_await(rig.locfs->slow->len == 1);
+    scripted_locfs_finish(rig.locfs);
+    rig_await_file("c1", "/old\ntwo\n/old\n");
+}
+
+static void result_is_kept_until_forgotten_and_the_store_ends_empty(void **state G_GNUC_UNUSED)
+{
+    int n_keys = 0;
+
+    rig_configure("delete.debug-delay-sec", "-1");
+    rig_boot();
+    rig_start("kept", (Job){"exit 3"});
+    rig_start("seen", (Job){"exit 4"});
+    rig_wait("kept");
+    rig_wait("seen");
+    nm_container_forget(rig_find("seen"));
+    nm_application_finish(rig_find("kept")->application);
+    rig_await(strstr(rig.events->str, "application ended") != NULL);
+    rig_halt();
+    rig_boot();
+    assert_int_equal(rig_wait("kept"), 3);
+    assert_null(nm_node_find_container(rig.node, "seen"));
+    assert_int_equal(access(rig_find("kept")->work_dir, F_OK), 0);
+
+    rig_halt();
+    rig_configure("delete.debug-delay-sec", "0");
+    rig_boot();
+    rig_await(nm_node_find_application(rig.node, APPLICATION) == NULL);
+    rig_halt();
+    rig_boot();
+    nm_store_foreach(rig.node->store, "core/", count_key, &n_keys);
+    assert_int_equal(n_keys, 0);
+}
+
+static void container_that_the_new_node_does_not_recover_is_killed(void **state G_GNUC_UNUSED)
+{
+    rig_boot();
+    pid_t pid = start_and_await("c1", (Job){"trap '' TERM; touch $T/c1; sleep 600"})->pid;
+
+    rig_halt();
+    rig_configure("recovery.enabled", "false");
+    assert_true(is_alive(pid));
+    rig_boot();
+    assert_null(nm_node_find_container(rig.node, "c1"));
+    rig_await(!is_alive(pid) && rmdir("state/nmd/run") == 0);
+}
+
+static void killed_parent_loses_the_code_but_no_process(void **state G_GNUC_UNUSED)
+{
+    rig_boot();
+    NmContainer *container = start_and_await(
+        "c1", (Job){"setsid sh -c 'echo \\$\\$ >$T/pid; mv $T/pid $T/c1; exec sleep 600' & wait"});
+    pid_t leader = container->pid, child = (pid_t)g_ascii_strtoll(scratch_read("c1"), NULL, 10);
+
+    assert_true(is_alive(child));
+    kill(container->priv->parent_pid, SIGKILL);
+    assert_int_equal(rig_wait("c1"), NM_EXIT_LOST);
+    rig_await(!is_alive(leader) && !is_alive(child));
+}
+
+static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *boot_id = nm_boot_id_read();
+    g_autofree char *live_file = g_strconcat("state/nmd/store-", boot_id, NULL);
+
+    rig_boot();
+    rig_start("c1", (Job){"true", "f", "slow:/f"});
+    rig_halt();
+    assert_int_equal(rename(live_file, "state/nmd/store-of-the-last-boot"), 0);
+    rig_boot();
+    assert_int_equal(rig_wait("c1"), NM_EXIT_LOST);
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(exit_codes_are_true_whether_they_come_during_or_after_the_restart),
+        rig_test(restart_at_each_step_of_a_launch_runs_the_command_once),
+        rig_test(localizing_queued_and_stopped_containers_resume),
+        rig_test(upgrade_and_its_way_back_survive),
+        rig_test(result_is_kept_until_forgotten_and_the_store_ends_empty),
+        rig_test(container_that_the_new_node_does_not_recover_is_killed),
+        rig_test(killed_parent_loses_the_code_but_no_process),
+        rig_test(after_a_reboot_nothing_is_launched_again),
+    };
+
+    rig.argv = argv;
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
