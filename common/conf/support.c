@@ -87,8 +87,6 @@ static const Rule rules[] = {
     {{NM "resource.disk.enabled", SUPPORT_IGNORED, "disk traffic is not shaped", NO_REMEDY}, NULL, true},
     {{NM "opportunistic-containers-use-pause-for-preemption", SUPPORT_IGNORED,
       "preempted containers are killed, not paused", NO_REMEDY}},
-    {{NM "container-log-monitor.enable", SUPPORT_IGNORED,
-      "containers are not killed for the size of their logs", NO_REMEDY}},
     {{NM "container-state-transition-listener.classes", SUPPORT_IGNORED,
       "a listener is Java code that nmd cannot run", NO_REMEDY},
      ""},
