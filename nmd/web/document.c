@@ -67,7 +67,7 @@ void nm_document_reply_list(const NmVisit *visit, const char *root, const char *
 {
     json_t *content = items == NULL                ? NULL
                       : json_array_size(items) > 0 ? json_pack("{sO}", item, items)
-                                                   : json_null();
+                                                   : json_object();
 
     json_decref(items);
     nm_document_reply(visit, 200, root, content);

@@ -6,7 +6,7 @@
  */
 void nm_document_reply(const NmVisit *visit, unsigned status, const char *root, json_t *content);
 
-/* {"root": {"item": [...]}}, or {"root": null} without items. Takes `items`. */
+/* {"root": {"item": [...]}}, or {"root": {}} without items. Takes `items`. */
 void nm_document_reply_list(const NmVisit *visit, const char *root, const char *item, json_t *items);
 
 /* A RemoteException of that Java class. */

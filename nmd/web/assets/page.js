@@ -160,7 +160,7 @@ function renderDisks() {
 
 function renderSummary() {
   const tile = (title, value, rest) =>
-    element("div", { className: "tile note" }, title, element("b", {}, value), rest);
+    element("div", { className: "tile" }, title, element("b", {}, value), rest);
   const live = state.containers.filter((container) => container.state !== "DONE");
   const running = live.filter((container) => container.launched_ms).length;
   const requests = cache ? cache.hits + cache.misses : 0;
@@ -175,7 +175,7 @@ function renderSummary() {
     tile("Cores allocated", state.allocated_vcores, `of ${state.vcores}`),
     ...(cache ? [
       tile("Cache", formatBytes(cache.stored_bytes), `of ${formatBytes(cache.target_bytes)}, ${formatBytes(cache.saved_bytes)} saved by sharing`),
-      tile("Cache hits", requests ? `${Math.round((100 * cache.hits) / requests)}%` : "–", `of ${requests} requests`),
+      tile("Cache hits", requests ? `${Math.round((100 * cache.hits) / requests)}%` : "–", `${cache.hits} found, ${cache.misses} fetched`),
     ] : []),
   ]);
 }
