@@ -179,6 +179,11 @@ void nm_application_hurry(NmApplication *application)
     }
 }
 
+static void release(void *object, int event G_GNUC_UNUSED)
+{
+    nm_application_release(object);
+}
+
 static void clean_up(void *object, void *argument G_GNUC_UNUSED)
 {
     NmApplication *application = object;
@@ -186,8 +191,12 @@ static void clean_up(void *object, void *argument G_GNUC_UNUSED)
     bool is_leaving = node->phase >= NM_PHASE_DRAINING && !node->leaves_containers;
     int64_t delay_s = is_leaving ? 0 : node->settings.deletion_delay_s;
 
+    /* An `advance` that is already queued must not finish it before the modules have had their turn to hold
+     * it. */
+    nm_application_hold(application);
     if (application->priv->is_started)
         nm_node_announce_application(application, NM_APPLICATION_ENDED);
+    post(application, release);
     if (!application->record->has_ended_ms) {
         NM_SET(*application->record, ended_ms, nm_now_ms());
         nm_records_save_application(application);

@@ -134,6 +134,20 @@ static void result_is_kept_until_forgotten_and_the_store_ends_empty(void **state
     assert_int_equal(n_keys, 0);
 }
 
+static void finishing_application_can_be_held_again(void **state G_GNUC_UNUSED)
+{
+    rig.holds_ended_applications = true;
+    rig_boot();
+    nm_application_finish(rig_start("c1", (Job){"true"})->application);
+    rig_await(strstr(rig.events->str, "application ended") != NULL);
+    rig_halt();
+    rig_boot();
+
+    assert_string_equal(rig.events->str, "c1 added\nc1 done\napplication started\napplication ended\n");
+    nm_application_release(rig_find("c1")->application);
+    rig_await(nm_node_find_application(rig.node, APPLICATION) == NULL);
+}
+
 static void container_that_the_new_node_does_not_recover_is_killed(void **state G_GNUC_UNUSED)
 {
     rig_boot();
@@ -181,6 +195,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(localizing_queued_and_stopped_containers_resume),
         rig_test(upgrade_and_its_way_back_survive),
         rig_test(result_is_kept_until_forgotten_and_the_store_ends_empty),
+        rig_test(finishing_application_can_be_held_again),
         rig_test(container_that_the_new_node_does_not_recover_is_killed),
         rig_test(killed_parent_loses_the_code_but_no_process),
         rig_test(after_a_reboot_nothing_is_launched_again),

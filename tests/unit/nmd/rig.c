@@ -25,11 +25,13 @@ static bool start_observer(NmNode *node, void **state, GError **error G_GNUC_UNU
     return true;
 }
 
-static void on_application(void *state, NmApplication *application G_GNUC_UNUSED, NmApplicationEvent event)
+static void on_application(void *state, NmApplication *application, NmApplicationEvent event)
 {
     static const char *const names[] = {"started", "credentials", "ended", "finished"};
 
     g_string_append_printf(state, "application %s\n", names[event]);
+    if (event == NM_APPLICATION_ENDED && rig.holds_ended_applications)
+        nm_application_hold(application);
 }
 
 static void on_container(void *state, NmContainer *container, NmContainerEvent event)
@@ -65,6 +67,7 @@ int rig_set_up(void **state)
     (void)signal(SIGPIPE, SIG_IGN);
     /* A warning means an event that a table lacks, unless the test expects one. */
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+    rig.holds_ended_applications = false;
     rig.site = g_string_new(NULL);
     rig.events = g_string_new(NULL);
     rig.locfs = scripted_locfs_new(scratch_path("state/locfs/socket"), local_list);

@@ -16,6 +16,7 @@ typedef struct {
     NmNode *node;
     ScriptedLocfs *locfs;
     GString *events; /* a line for each event that a module hears */
+    bool holds_ended_applications;
 } Rig;
 
 extern Rig rig;
