@@ -339,7 +339,8 @@ void db_commit_soon(Db *db, void (*done)(void *data), void *data)
 {
     Waiter waiter = {done, data};
 
-    g_array_append_val(db->waiters, waiter);
+    if (done != NULL)
+        g_array_append_val(db->waiters, waiter);
     if (db->idle_source == 0) {
         db->idle_source = g_idle_add(commit_from_source, db);
         db->busy_timer = g_timeout_add(BUSY_COMMIT_MS, commit_from_source, db);

@@ -81,7 +81,8 @@ void db_delete(Db *db, DbTable table, DbKey key);
 Tracker__Meta *db_get_meta(Db *db);
 
 void db_commit(Db *db);
-/* Commits once the loop has nothing else to do, or after a few milliseconds, and then calls `done`. */
+/* Commits once the loop has nothing else to do, or after a few milliseconds, and then calls `done`, if given.
+ */
 void db_commit_soon(Db *db, void (*done)(void *data), void *data);
 
 PROTO_AUTOPTR(Locfs__Account)

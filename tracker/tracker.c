@@ -279,7 +279,7 @@ TrackerResource *tracker_find(Tracker *tracker, uint64_t id)
     return g_hash_table_lookup(tracker->by_id, &id);
 }
 
-static int compare_ids(const void *a, const void *b)
+int tracker_compare_ids(const void *a, const void *b)
 {
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
@@ -293,7 +293,7 @@ GArray *tracker_list_held(Tracker *tracker)
     g_hash_table_iter_init(&resources, tracker->by_id);
     while (g_hash_table_iter_next(&resources, &id, NULL))
         g_array_append_vals(ids, id, 1);
-    g_array_sort(ids, compare_ids);
+    g_array_sort(ids, tracker_compare_ids);
     return ids;
 }
 

@@ -74,5 +74,8 @@ TrackerResource *tracker_find(Tracker *tracker, uint64_t id);
 /* The ids of the held resources, rising. */
 GArray *tracker_list_held(Tracker *tracker);
 
+/* For sorting uint64_t ids. */
+int tracker_compare_ids(const void *a, const void *b);
+
 const char *tracker_get_state_name(TrackerState state);
 char *tracker_describe_states(void);

@@ -68,6 +68,11 @@ Content *contents_get(Contents *contents, uint64_t id)
     }
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    return tracker_compare_ids(&(*(Content *const *)a)->id, &(*(Content *const *)b)->id);
+}
+
 GPtrArray *contents_list(Contents *contents)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&contents->lock);
@@ -78,6 +83,7 @@ GPtrArray *contents_list(Contents *contents)
     g_hash_table_iter_init(&loaded, contents->loaded);
     while (g_hash_table_iter_next(&loaded, NULL, &content))
         g_ptr_array_add(all, content_ref(content));
+    g_ptr_array_sort(all, compare_ids);
     return all;
 }
 

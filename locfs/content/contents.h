@@ -12,7 +12,7 @@ Contents *contents_new(Worker *worker, void (*on_breakage)(Content *content, con
 Content *contents_get(Contents *contents, uint64_t id);
 /* The same, but NULL unless it is in memory. */
 Content *contents_peek(Contents *contents, uint64_t id);
-/* References to all that are in memory. */
+/* References to all that are in memory, oldest first. */
 GPtrArray *contents_list(Contents *contents);
 unsigned contents_get_count(Contents *contents);
 

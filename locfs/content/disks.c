@@ -19,6 +19,7 @@ struct Disks {
 
 typedef struct {
     Disk *disk;
+    int store_fd;
     bool was_full;
     struct statvfs space;
     GError *error;
@@ -62,10 +63,15 @@ static void probe_disk(void *data)
     Probe *probe = data;
     const DiskLimits *limits = &probe->disk->worker->settings.disk_limits;
 
-    if (fstatvfs(probe->disk->store_fd, &probe->space) != 0)
+    /* The disk may have been full or read-only before it had a store. */
+    if (probe->store_fd < 0)
+        probe->store_fd = grant_open_store(probe->disk->worker->grant, probe->disk->number, &probe->error);
+    if (probe->store_fd < 0)
+        return;
+    if (fstatvfs(probe->store_fd, &probe->space) != 0)
         error_format_errno(&probe->error, "cannot measure the disk");
     else if (limits->enabled)
-        disk_probe(probe->disk->store_fd, limits, probe->was_full, &probe->error);
+        disk_probe(probe->store_fd, limits, probe->was_full, &probe->error);
 }
 
 static gboolean on_probe_due(void *data)
@@ -93,6 +99,7 @@ static void on_probed(void *data)
     Disk *disk = probe->disk;
 
     disk->probing = false;
+    disk->store_fd = probe->store_fd;
     disk->total_bytes = (uint64_t)probe->space.f_blocks * probe->space.f_frsize;
     disk->free_bytes = (uint64_t)probe->space.f_bavail * probe->space.f_frsize;
     set_problem(disk, error == NULL ? NULL : error->message, error_is(error, NODE_ERROR_NO_SPACE));
@@ -110,12 +117,13 @@ static gboolean on_probe_late(void *data)
 
 void disk_suspect(Disk *disk)
 {
-    if (disk->probing || disk->store_fd < 0)
+    if (disk->probing || disk->session == NULL)
         return;
     Probe *probe = g_new0(Probe, 1);
     g_autofree char *lane = g_strconcat("probe ", disk->path, NULL);
 
     probe->disk = disk;
+    probe->store_fd = disk->store_fd;
     probe->was_full = disk->full;
     disk->probing = true;
     g_clear_handle_id(&disk->timer, g_source_remove);

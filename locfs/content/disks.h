@@ -17,6 +17,7 @@ typedef struct {
     uint64_t total_bytes, free_bytes;
     bool probing;
     guint timer;
+    GQueue settlements; /* settle.c's; the first is under way */
 } Disk;
 
 /* on_change is called after each probe that finds a problem, or finds it gone. */

@@ -176,6 +176,7 @@ static void store(Db *db, const Profile *profile)
     record.n_reads = profile->reads->len;
     record.reads = reads;
     db_put(db, DB_PROFILES, db_key(profile->slot), &record.base);
+    db_commit_soon(db, NULL, NULL);
 }
 
 bool profile_finish(Content *content, bool now)

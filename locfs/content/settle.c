@@ -35,6 +35,8 @@ static void yield_to_containers(void)
     setpriority(PRIO_PROCESS, (id_t)gettid(), LOWEST_PRIORITY);
 }
 
+static void start_next(void *disk);
+
 static void finish(void *data)
 {
     g_autofree Settlement *settlement = data;
@@ -52,12 +54,16 @@ static void finish(void *data)
     /* After a failed sync the kernel may have dropped the bytes, and a second one would not say so. */
     if (error != NULL && cancel_check(content->cancel, NULL))
         contents_report_breakage(content, error);
-    if (may_lend && settlement->sharing != NULL)
-        share_offer(settlement->sharing);
+    bool offered = may_lend && settlement->sharing != NULL && share_offer(settlement->sharing);
     content_save(content, false);
     content->settling = false;
     g_clear_pointer(&settlement->sharing, share_free);
     g_free(settlement->present);
+    /* The next one must see these offers. */
+    if (offered)
+        db_commit_soon(content->worker->db, start_next, content->disk);
+    else
+        start_next(content->disk);
 }
 
 static bool sync_blob(const Content *content, BlobKind kind, GError **error)
@@ -112,6 +118,15 @@ static void on_examined(void *data)
         start_sync(settlement);
 }
 
+static void start_next(void *data)
+{
+    Disk *disk = data;
+
+    g_queue_pop_head(&disk->settlements);
+    if (disk->settlements.length > 0)
+        submit(g_queue_peek_head(&disk->settlements), examine, on_examined);
+}
+
 bool settle_if_due(Content *content)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
@@ -135,6 +150,8 @@ bool settle_if_due(Content *content)
                                .present = memcpy(g_malloc(size), content->present, size),
                                .fetched_bytes = content->fetched_bytes};
     content->settling = true;
-    submit(settlement, examine, on_examined);
+    g_queue_push_tail(&content->disk->settlements, settlement);
+    if (content->disk->settlements.length == 1)
+        submit(settlement, examine, on_examined);
     return true;
 }

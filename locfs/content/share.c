@@ -7,7 +7,9 @@
 enum {
     DISK_BLOCK = 4096,
     /* Less than this may free no whole block. */
-    MIN_SHARED_BYTES = 2 * DISK_BLOCK,
+    MIN_MEMBER_BYTES = 2 * DISK_BLOCK,
+    /* Less than this is not worth a commit of its own. */
+    MIN_BLOB_BYTES = 128 << 10,
     COMPARE_BYTES = 128 << 10,
 };
 
@@ -71,7 +73,7 @@ static void add_member(Sharing *sharing, uint32_t number)
     g_auto(MemberPlace) place = {.fd = -1};
     ByteRange missing;
 
-    if (!entry_is_zip_member(entry) || entry->packed_size < MIN_SHARED_BYTES ||
+    if (!entry_is_zip_member(entry) || entry->packed_size < MIN_MEMBER_BYTES ||
         !member_locate(sharing->content, number, &place, &missing, NULL))
         return;
     Piece piece = {.own = {place.zip.data_offset, entry->packed_size}, .loan = TRACKER__LOAN__INIT};
@@ -86,7 +88,7 @@ static void add_blob(Sharing *sharing)
 {
     const Content *content = sharing->content;
     Piece piece = {.own = {0, content->layout->blob_bytes}, .loan = TRACKER__LOAN__INIT};
-    auto_fd int fd = piece.own.size < MIN_SHARED_BYTES ? -1 : content_open_blob(content, NULL);
+    auto_fd int fd = piece.own.size < MIN_BLOB_BYTES ? -1 : content_open_blob(content, NULL);
 
     if (fd >= 0)
         add_piece(sharing, fd, &piece, content->checksums, content->n_chunks * sizeof(uint32_t));
@@ -205,15 +207,19 @@ void share_apply(Sharing *sharing)
     content->unsaved = true;
 }
 
-void share_offer(const Sharing *sharing)
+bool share_offer(const Sharing *sharing)
 {
+    bool offered = false;
     Db *db = sharing->content->worker->db;
     g_autoptr(Tracker__Content) stored = db_get(db_get_batch(db), DB_CONTENTS, db_key(sharing->content->id));
 
     for (unsigned i = 0; stored != NULL && i < sharing->pieces->len; i++) {
         const Piece *piece = &g_array_index(sharing->pieces, Piece, i);
 
-        if (piece->loan.lender_id == 0)
+        if (piece->loan.lender_id == 0) {
             records_offer(db, piece->digest, stored->id, piece->own.offset);
+            offered = true;
+        }
     }
+    return offered;
 }

@@ -13,5 +13,5 @@ void share_free(Sharing *sharing);
 bool share_record(Sharing *sharing);
 /* Once those are committed, reads from the lenders and gives the content's own copy back. Blocks. */
 void share_apply(Sharing *sharing);
-/* Once the content is durable, offers the rest to later ones. Main thread only. */
-void share_offer(const Sharing *sharing);
+/* Once the content is durable, offers the rest to later ones. Main thread only. False if there is none. */
+bool share_offer(const Sharing *sharing);

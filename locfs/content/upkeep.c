@@ -41,16 +41,12 @@ void upkeep_catch_up(Content *content)
         content_save(content, false);
 }
 
-static void do_nothing(void *data G_GNUC_UNUSED)
-{
-}
-
 static gboolean save_one(void *data)
 {
     g_autoptr(Content) content = data;
 
     upkeep_catch_up(content);
-    db_commit_soon(content->worker->db, do_nothing, NULL);
+    db_commit_soon(content->worker->db, NULL, NULL);
     return G_SOURCE_REMOVE;
 }
 

@@ -30,6 +30,7 @@ static void attach(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
     Holders *holders = get_holders(call);
 
     holders_attach(holders, call->peer->channel);
+    grant_guard_connection(call->peer->worker->grant, ((Connection *)call->peer)->fd);
     call_finish(call, NULL);
     holders_report_disks(holders);
 }

@@ -20,8 +20,10 @@ void peer_unref(Peer *peer)
 
 void peer_close(Peer *peer)
 {
-    if (holders_get_nmd(peer->worker->holders) == peer->channel)
+    if (holders_get_nmd(peer->worker->holders) == peer->channel) {
         holders_attach(peer->worker->holders, NULL);
+        grant_guard_connection(peer->worker->grant, -1);
+    }
     g_clear_pointer(&peer->channel, channel_free);
     g_hash_table_remove_all(peer->holders);
 }

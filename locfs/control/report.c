@@ -70,11 +70,6 @@ bool subject_matches(const Subject *subject, const Locfs__Filter *filter)
             (filter->holder == NULL || is_held_by(subject, filter->holder)));
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 GArray *subject_list_ids(Worker *worker, const Locfs__Filter *filter)
 {
     bool names_ids = filter != NULL && filter->n_ids > 0;
@@ -88,7 +83,7 @@ GArray *subject_list_ids(Worker *worker, const Locfs__Filter *filter)
         for (DbKey key = db_key(0); db_next(db_get_batch(worker->db), DB_RESOURCES, &key);)
             g_array_append_vals(ids, &(uint64_t){db_key_get(&key, 0)}, 1);
     }
-    g_array_sort(ids, compare_ids);
+    g_array_sort(ids, tracker_compare_ids);
     for (unsigned i = 0; i < ids->len; i++) {
         if (count == 0 || g_array_index(ids, uint64_t, i) != g_array_index(ids, uint64_t, count - 1))
             g_array_index(ids, uint64_t, count++) = g_array_index(ids, uint64_t, i);

@@ -126,7 +126,7 @@ def test_end_of_a_level_0_member_is_read_without_its_middle(locfs, http):
 
 
 @pytest.mark.parametrize("policy", ["on-demand", "prefetch", "eager"])
-@pytest.mark.parametrize("size", [100, 3 * MB], ids=["small", "large"])
+@pytest.mark.parametrize("size", [100, 3 * MB + 100], ids=["small", "large"])
 @pytest.mark.parametrize("level_0", [False, True], ids=["stored", "blocks"])
 def test_nobody_finishes_reading_a_damaged_member(node, http, policy, size, level_0):
     members = {"m": noise(size) + b"good", "other": noise(MB, 2)}
@@ -190,7 +190,7 @@ def test_read_that_fails_while_nmd_is_down_waits_for_it(make_node, http):
 
     wait_for(lambda: node.json("ls") == [], "the container to be killed")
     assert "went on" not in "".join(path.read_text() for path in node.log_dir.rglob("*out"))
-    assert f"cannot read {url}" in node.log("nmd")
+    assert "ended with status -1000" in node.log("nmd")
     reader.communicate(timeout=60)
 
 
