@@ -17,6 +17,7 @@ for dir in usr etc var/lib var/log var/cache; do
     mkdir -p "$SCRATCH/$dir"/{upper,work}
     mount -t overlay overlay -o "lowerdir=/$dir,upperdir=$SCRATCH/$dir/upper,workdir=$SCRATCH/$dir/work" /$dir
 done
+rm -f /var/lib/man-db/auto-update
 cp "$DEB" "$SCRATCH/nmd.deb"
 cd "$SCRATCH"
 mount -t tmpfs hidden "$CHECKOUT"
