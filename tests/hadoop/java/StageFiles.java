@@ -9,6 +9,7 @@ public class StageFiles {
   public static void main(String[] arguments) throws Exception {
     Configuration conf = new Configuration();
     conf.set("dfs.blocksize", "2m");
+    conf.set("dfs.replication", "3");
     Credentials credentials = new Credentials();
     for (int i = 2; i < arguments.length; i++) {
       FileSystem files = FileSystem.get(URI.create(arguments[i]), conf);
