@@ -6,6 +6,7 @@ on two disks, so that syncing one does nothing for the other.
 
 import ctypes
 import fcntl
+import itertools
 import os
 import select
 import signal
@@ -19,13 +20,14 @@ import pytest
 
 from chaos import Work
 from faults import DROP_JOURNAL, KEEP_JOURNAL, Disk, another_boot
-from harness import processes_of, wait_for
+from harness import Node, processes_of, wait_for
 from harness.host import sweep
 
 STEPS = """fsync fdatasync syncfs sync_file_range msync pwrite64 pwritev fallocate ftruncate rename renameat
 renameat2 unlink unlinkat mkdir mkdirat symlink symlinkat mount umount2""".split()  # noqa: SIM905
 ALLOW, NOTIFY, NO_NEW_PRIVS, CONTINUE = 0x7FFF0000, 0x7FC00000, 3, 1
 RECEIVE, ANSWER = 0xC0502100, 0xC0182101
+SETTINGS = {"yarn.nodemanager.recovery.enabled": "true", "locfs.sync-delay-ms": 10}
 WORK = Work(seed=1)
 
 seccomp = ctypes.CDLL("libseccomp.so.2")
@@ -146,9 +148,8 @@ def assert_consistent(node, beneath: str) -> None:
     assert "damaged" not in node.log("locfs")
 
 
-def crash_at(make_node, step: int, journal: int | None) -> bool:
+def crash_at(node, step: int, journal: int | None) -> bool:
     """Whether there was such a step. Without a journal mode only the processes die."""
-    node = make_node({"yarn.nodemanager.recovery.enabled": "true", "locfs.sync-delay-ms": 10})
     disks = [Disk(node.root / "data"), Disk(node.state_dir)]
     local_dir = disks[0].path / "local"
     local_dir.mkdir()
@@ -169,8 +170,6 @@ def crash_at(make_node, step: int, journal: int | None) -> bool:
     subprocess.run(["mount", "--bind", disks[0].path, beneath], check=True)
     with another_boot() if journal else nullcontext():
         assert_consistent(node.start(), f"{beneath}/local")
-    node.stop()
-    sweep(node.root)
     return stepper.reached.is_set()
 
 
@@ -179,13 +178,14 @@ MODES = {"power cut": DROP_JOURNAL, "power cut after a commit": KEEP_JOURNAL, "p
 
 @pytest.mark.parametrize(("step", "mode"), list(zip([5, 40, 90], MODES, strict=True)))
 def test_node_recovers(make_node, step, mode):
-    assert crash_at(make_node, step, MODES[mode])
+    assert crash_at(make_node(SETTINGS), step, MODES[mode])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
-def test_node_recovers_from_every_step(make_node, mode):
-    step = 0
-    while crash_at(make_node, step, MODES[mode]):
-        step += 1
+def test_node_recovers_from_every_step(mode):
+    for step in itertools.count():
+        with Node(SETTINGS) as node:
+            if not crash_at(node, step, MODES[mode]):
+                break
     print(f"{step} steps")
