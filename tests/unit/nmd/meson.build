@@ -4,6 +4,7 @@ rig = declare_dependency(sources: ['rig.c', 'scripted_locfs.c'], dependencies: [
 unit_tests += {
   'nmd/accounts': [common, scratch],
   'nmd/cgroup': [nmd, scratch],
+  'nmd/child': [nmd, scratch],
   'nmd/container': [rig],
   'nmd/files': [nmd, scratch],
   'nmd/machine': [nmd],
