@@ -54,7 +54,7 @@ struct NmNode {
 
     NmPhase phase;
     unsigned n_holds;
-    bool leaves_containers, has_announced_stop, has_failed, has_ended;
+    bool is_ready, leaves_containers, has_announced_stop, has_failed, has_ended;
     guint deadline_source;
 };
 
@@ -118,6 +118,9 @@ bool nm_node_check(const Conf *conf, GError **error);
 NmNode *nm_node_new(const Conf *conf, NmLauncher *launcher, const NmModule *const *modules, GError **error);
 /* Runs the dispatcher until the node has stopped. Returns false if a failure stopped it. */
 bool nm_node_run(NmNode *node);
+/* Stops the modules and syncs the store. After that the process may end. */
+void nm_node_close(NmNode *node);
+/* Also waits for the pool, which a hung disk can hold up for ever. */
 void nm_node_free(NmNode *node);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NmNode, nm_node_free)
 /* With a negative timeout it waits for as long as it takes. */

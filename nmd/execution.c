@@ -138,13 +138,14 @@ typedef struct {
     NmNode *node;
     Account *account;
     char *path; /* below each local dir */
+    GStrv local_dirs;
 } Deletion;
 
 static void delete_dirs(void *data)
 {
     g_autofree Deletion *deletion = data;
 
-    for (char **dir = deletion->node->settings.local_dirs; *dir != NULL; dir++) {
+    for (char **dir = deletion->local_dirs; *dir != NULL; dir++) {
         g_autoptr(GError) error = NULL;
 
         /* What is left goes with the application's directory. */
@@ -153,12 +154,14 @@ static void delete_dirs(void *data)
     }
     account_unref(deletion->account);
     g_free(deletion->path);
+    g_strfreev(deletion->local_dirs);
 }
 
 static gboolean start_deletion(void *data)
 {
     Deletion *deletion = data;
 
+    deletion->local_dirs = nm_dirs_get_readable(deletion->node->local_dirs);
     pool_submit(deletion->node->pool, "deletion", 2, G_PRIORITY_LOW, delete_dirs, NULL, deletion);
     return G_SOURCE_REMOVE;
 }

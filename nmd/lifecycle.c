@@ -57,16 +57,17 @@ static bool open_state(NmNode *node, GError **error)
     if (node->state_lock < 0)
         return false;
     node->state_dir = layout_get_state_dir(node->conf, "nmd");
-    node->processes.boot_id = nm_boot_id_read();
     if (node->settings.recovery) {
-        database = nm_database_open(node->state_dir, node->processes.boot_id, error);
+        g_autofree char *boot_id = nm_boot_id_read();
+
+        database = nm_database_open(node->state_dir, boot_id, error);
         if (database == NULL)
             return false;
         node->has_rebooted = nm_database_is_from_earlier_boot(database);
     } else {
         nm_database_discard(node->state_dir);
     }
-    node->store = nm_store_new(database, node->pool, on_store_health, node);
+    node->store = nm_store_new(database, on_store_health, node);
     node->processes.store = node->store;
     return nm_processes_open(&node->processes, node->state_dir, error);
 }
@@ -174,7 +175,7 @@ NmNode *nm_node_new(const Conf *conf, NmLauncher *launcher, const NmModule *cons
     return set_up(node, modules, error) ? g_steal_pointer(&node) : NULL;
 }
 
-void nm_node_free(NmNode *node)
+void nm_node_close(NmNode *node)
 {
     while (node->modules->len > 0) {
         NmStartedModule last = g_array_index(node->modules, NmStartedModule, node->modules->len - 1);
@@ -183,10 +184,15 @@ void nm_node_free(NmNode *node)
         if (last.module->stop != NULL)
             last.module->stop(last.state);
     }
-    pool_free(node->pool);
     g_clear_pointer(&node->localizer, nm_localizer_free);
-    g_clear_pointer(&node->monitor, nm_monitor_free);
     g_clear_pointer(&node->store, nm_store_free);
+}
+
+void nm_node_free(NmNode *node)
+{
+    nm_node_close(node);
+    pool_free(node->pool);
+    g_clear_pointer(&node->monitor, nm_monitor_free);
     nm_processes_close(&node->processes);
     nm_launcher_free(node->processes.launcher);
     nm_dispatcher_free(node->dispatcher);
@@ -205,7 +211,6 @@ void nm_node_free(NmNode *node)
     fd_clear(&node->state_lock);
     g_free(node->identity.host);
     g_free(node->identity.resource_manager);
-    g_free(node->processes.boot_id);
     g_free(node->state_dir);
     g_free(node);
 }
@@ -278,13 +283,16 @@ static void advance(void *object, int event G_GNUC_UNUSED)
     NmNode *node = object;
     bool is_empty = g_hash_table_size(node->applications) == 0;
 
-    if (node->phase == NM_PHASE_STARTING && node->n_holds == 0 && nm_localizer_is_attached(node->localizer)) {
+    if (node->phase == NM_PHASE_DRAINING && is_empty) {
+        begin_stop(node, false);
+    } else if (node->phase != NM_PHASE_STOPPING && !node->is_ready && node->n_holds == 0 &&
+               nm_localizer_is_attached(node->localizer)) {
+        /* A node that is draining already must still hear from the ResourceManager which applications end. */
         g_message("ready");
-        node->phase = NM_PHASE_RUNNING;
+        node->is_ready = true;
+        node->phase = MAX(node->phase, NM_PHASE_RUNNING);
         nm_node_announce(node, NM_NODE_READY);
         nm_scheduler_poke(node);
-    } else if (node->phase == NM_PHASE_DRAINING && is_empty) {
-        begin_stop(node, false);
     } else if (node->has_announced_stop) {
         node->has_ended = node->has_ended || node->n_holds == 0;
     } else if (node->phase == NM_PHASE_STOPPING && (is_empty || node->leaves_containers)) {
@@ -322,7 +330,6 @@ void nm_node_drain(NmNode *node, int64_t timeout_ms)
     for (unsigned i = 0; i < applications->len; i++)
         nm_application_hurry(applications->pdata[i]);
     set_deadline(node, timeout_ms);
-    nm_scheduler_poke(node);
     nm_node_advance(node);
 }
 

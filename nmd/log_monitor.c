@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     NmContainer *container;
     const NmSettings *settings;
+    GStrv log_dirs;
     char *excess;
 } Check;
 
@@ -35,7 +36,7 @@ static bool find_excess(void *data, GError **error G_GNUC_UNUSED)
     const NmSettings *settings = check->settings;
     int64_t total = 0;
 
-    for (char **root = settings->log_dirs; *root != NULL && check->excess == NULL; root++) {
+    for (char **root = check->log_dirs; *root != NULL && check->excess == NULL; root++) {
         g_autofree char *dir =
             g_build_filename(*root, check->container->application->id, check->container->id, NULL);
         int64_t bytes = measure(dir);
@@ -66,6 +67,7 @@ static void on_checked(void *data)
     g_autofree char *excess = check->excess;
     NmContainer *container = check->container;
 
+    g_strfreev(check->log_dirs);
     container->priv->is_measuring_logs = false;
     if (excess != NULL) {
         g_autofree char *text = g_strdup_printf(
@@ -88,7 +90,7 @@ static gboolean check_all(void *data)
             continue;
         Check *check = g_new(Check, 1);
 
-        *check = (Check){nm_container_ref(container), &node->settings};
+        *check = (Check){nm_container_ref(container), &node->settings, nm_dirs_get_readable(node->log_dirs)};
         container->priv->is_measuring_logs = true;
         pool_submit(node->pool, "log sizes", 1, G_PRIORITY_LOW, run_check, on_checked, check);
     }

@@ -2,11 +2,13 @@
 #include "nmd/core.h"
 #include "nmd/modules.h"
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    /* A long deletion, or one on a hung disk, must not delay the next nmd, which takes it up again. */
+    POOL_PATIENCE_S = 2,
 };
 
 static int fail(int status, const char *message)
@@ -44,6 +46,16 @@ static void raise_file_limit(void)
     }
 }
 
+static void exit_with_success(int number G_GNUC_UNUSED)
+{
+    _exit(EXIT_SUCCESS);
+}
+
+static void exit_with_failure(int number G_GNUC_UNUSED)
+{
+    _exit(EXIT_FAILURE);
+}
+
 static int run(const char *conf_dir, char **argv)
 {
     g_autoptr(GError) error = NULL;
@@ -59,7 +71,14 @@ static int run(const char *conf_dir, char **argv)
 
     if (node == NULL)
         return fail(EXIT_FAILURE, error->message);
-    return nm_node_run(node) ? EXIT_SUCCESS : EXIT_FAILURE;
+    int status = nm_node_run(node) ? EXIT_SUCCESS : EXIT_FAILURE;
+
+    nm_node_close(node);
+    (void)signal(SIGALRM, status == EXIT_SUCCESS ? exit_with_success : exit_with_failure);
+    alarm(POOL_PATIENCE_S);
+    g_clear_pointer(&node, nm_node_free);
+    alarm(0);
+    return status;
 }
 
 int main(int argc, char **argv)

@@ -218,6 +218,7 @@ static Nmd__Launch describe_settings(const NmNode *node)
 
     launch.has_node_gid = settings->linux_executor;
     launch.node_gid = node->account->gid;
+    launch.log_dir_mode = (uint32_t)settings->log_dir_mode;
     launch.debug_info = settings->debug_info;
     launch.outlives_nmd = settings->recovery;
     launch.kill_delay_ms = settings->kill_delay_ms;

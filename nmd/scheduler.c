@@ -123,7 +123,7 @@ static void run_pass(void *object, int event G_GNUC_UNUSED)
     NmScheduler *scheduler = &node->scheduler;
 
     scheduler->pass_is_posted = false;
-    if (node->phase == NM_PHASE_STARTING)
+    if (!node->is_ready)
         return;
     for (GList *link = scheduler->arrivals.head, *next; link != NULL; link = next) {
         NmContainer *container = link->data;

@@ -134,6 +134,15 @@ static bool read_log_limits(NmSettings *settings, const Conf *conf, GError **err
                         &settings->max_log_bytes, error);
 }
 
+static bool read_log_dir_mode(NmSettings *settings, const Conf *conf, GError **error)
+{
+    const char *key = NM_KEY "default-container-executor.log-dirs.permissions";
+    const char *mode = settings->linux_executor ? "2750" : conf_get(conf, key, "710");
+
+    return g_ascii_string_to_unsigned(mode, 8, 0, 07777, &settings->log_dir_mode, NULL) ||
+           conf_reject(conf, key, error, "\"%s\" is not an octal mode", mode);
+}
+
 static bool read_dirs(NmSettings *settings, const Conf *conf, GError **error)
 {
     DiskLimits limits;
@@ -154,7 +163,7 @@ bool nm_settings_read(NmSettings *settings, const Conf *conf, GError **error)
     settings->linux_executor = account_uses_linux_executor(conf);
     return read_dirs(settings, conf, error) && read_capacity(settings, conf, error) &&
            read_launch(settings, conf, error) && read_monitor(settings, conf, error) &&
-           read_log_limits(settings, conf, error);
+           read_log_limits(settings, conf, error) && read_log_dir_mode(settings, conf, error);
 }
 
 void nm_settings_clear(NmSettings *settings)

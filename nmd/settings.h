@@ -14,6 +14,7 @@ typedef struct {
     NmEnvironmentRules environment;
     const char *home_dir, *stderr_pattern;
     bool debug_info;
+    guint64 log_dir_mode;
     int64_t stderr_bytes, max_diagnostics, niceness;
     int64_t kill_delay_ms, min_retry_interval_ms, deletion_delay_s;
 

@@ -1,7 +1,9 @@
 #include "nmd/store.h"
+#include "common/pool.h"
 #include "nmd/database.h"
 
 enum {
+    MAX_THREADS = 2, /* for a commit and a snapshot */
     RETRY_MS = 1000,
     SNAPSHOT_MS = 5000,
 };
@@ -20,7 +22,7 @@ typedef struct {
 
 struct NmStore {
     NmDatabase *database;
-    Pool *pool;
+    Pool *pool; /* its own, since jobs on a hung disk can take every thread of the node's */
     NmStoreDone on_health;
     void *data;
     Batch *open, *committing;
@@ -45,11 +47,11 @@ static void batch_free(Batch *batch)
     g_free(batch);
 }
 
-NmStore *nm_store_new(NmDatabase *database, Pool *pool, NmStoreDone on_health, void *data)
+NmStore *nm_store_new(NmDatabase *database, NmStoreDone on_health, void *data)
 {
     NmStore *store = g_new(NmStore, 1);
 
-    *store = (NmStore){database, pool, on_health, data, .open = batch_new()};
+    *store = (NmStore){database, pool_new(MAX_THREADS), on_health, data, .open = batch_new()};
     return store;
 }
 
@@ -200,6 +202,7 @@ static void commit_what_is_left(NmStore *store)
 
 void nm_store_free(NmStore *store)
 {
+    pool_free(store->pool);
     if (store->database != NULL)
         commit_what_is_left(store);
     g_clear_handle_id(&store->commit_source, g_source_remove);

@@ -3,7 +3,6 @@
  * The changes of one turn of the loop are committed together, in order and beside the dispatcher. A commit
  * outlives nmd at once, and a power cut after some seconds: no launch waits for a disk to sync. */
 #pragma once
-#include "common/pool.h"
 #include <glib.h>
 #include <stdbool.h>
 
@@ -25,9 +24,10 @@ void nm_store_flush(NmStore *store, NmStoreDone done, void *data);
 typedef void (*NmStoreVisit)(const char *key, const void *value, size_t size, void *data);
 void nm_store_foreach(NmStore *store, const char *prefix, NmStoreVisit visit, void *data);
 
-/* The rest is for the node. `on_health` gets the error of each failed commit, then NULL after the next good
- * one. Free the store only after the pool; it then commits what is left, and syncs. */
+/* The rest is for the node. */
 typedef struct NmDatabase NmDatabase;
-/* Takes `database`, which is NULL if recovery is off. */
-NmStore *nm_store_new(NmDatabase *database, Pool *pool, NmStoreDone on_health, void *data);
+/* Takes `database`, which is NULL if recovery is off. `on_health` gets the error of each failed commit, then
+ * NULL after the next good one. */
+NmStore *nm_store_new(NmDatabase *database, NmStoreDone on_health, void *data);
+/* Commits what is left, and syncs. The loop must not run again. */
 void nm_store_free(NmStore *store);

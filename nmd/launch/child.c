@@ -21,11 +21,6 @@ enum {
     LINUX_EXECUTOR_UMASK = 0027,
 };
 
-static mode_t dir_mode(const Nmd__Launch *launch)
-{
-    return launch->has_node_gid ? LINUX_EXECUTOR_DIR_MODE : DEFAULT_EXECUTOR_DIR_MODE;
-}
-
 static void reset_signals(void)
 {
     sigset_t none;
@@ -36,10 +31,19 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static bool make_dir(const Nmd__Launch *launch, const char *path, GError **error)
+/* Stock's modes hold whatever nmd's umask is. */
+static bool make_dir(const char *path, mode_t mode, GError **error)
 {
-    return mkdir(path, dir_mode(launch)) == 0 || errno == EEXIST ||
-           error_set_errno(error, "cannot create %s", path);
+    mode_t mask = umask(0);
+    bool exists = mkdir(path, mode) == 0 || errno == EEXIST;
+
+    umask(mask);
+    return exists || error_set_errno(error, "cannot create %s", path);
+}
+
+static bool make_scratch_dir(const Nmd__Launch *launch, const char *path, GError **error)
+{
+    return make_dir(path, launch->has_node_gid ? LINUX_EXECUTOR_DIR_MODE : DEFAULT_EXECUTOR_DIR_MODE, error);
 }
 
 /* Under the default executor jobs can write to the log dir, so this works by descriptor. The directory may be
@@ -50,7 +54,7 @@ static bool give_application_log_dir(const Nmd__Launch *launch, const char *root
     gid_t gid = launch->has_node_gid ? launch->node_gid : launch->account->gid;
     struct stat status;
 
-    if (!make_dir(launch, path, error))
+    if (!make_dir(path, launch->log_dir_mode, error))
         return false;
     auto_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
@@ -61,8 +65,7 @@ static bool give_application_log_dir(const Nmd__Launch *launch, const char *root
     if (status.st_uid != 0)
         return error_set(error, NODE_ERROR_DENIED, "%s belongs to uid %u, not to %s", path, status.st_uid,
                          launch->account->name);
-    return (fchown(fd, (uid_t)-1, gid) == 0 &&
-            fchmod(fd, dir_mode(launch) | (launch->has_node_gid ? S_ISGID : 0)) == 0 &&
+    return (fchown(fd, (uid_t)-1, gid) == 0 && fchmod(fd, launch->log_dir_mode) == 0 &&
             fchown(fd, launch->account->uid, gid) == 0) ||
            error_set_errno(error, "cannot give %s to %s", path, launch->account->name);
 }
@@ -71,7 +74,7 @@ static bool make_container_log_dir(const Nmd__Launch *launch, const char *root, 
 {
     g_autofree char *path = g_build_filename(root, launch->application, launch->id, NULL);
 
-    return make_dir(launch, path, error);
+    return make_dir(path, launch->log_dir_mode, error);
 }
 
 /* A disk may have failed since its last check. That matters only if it is the chosen one. */
@@ -127,7 +130,7 @@ static bool fill_work_dir(const Nmd__Launch *launch, GString *listing, GError **
 {
     if (chdir(launch->work_dir) != 0)
         return error_set_errno(error, "cannot enter %s", launch->work_dir);
-    if (!make_dir(launch, "tmp", error))
+    if (!make_scratch_dir(launch, "tmp", error))
         return false;
     for (size_t i = 0; i < launch->n_secrets; i++) {
         const Nmd__File *file = launch->secrets[i];
@@ -170,8 +173,8 @@ static bool prepare(const Nmd__Launch *launch, GError **error)
            become_user(launch->account, error) &&
            on_each_disk(launch, launch->log_roots, launch->n_log_roots, launch->log_root,
                         make_container_log_dir, error) &&
-           on_each_disk(launch, launch->container_dirs, launch->n_container_dirs, launch->work_dir, make_dir,
-                        error) &&
+           on_each_disk(launch, launch->container_dirs, launch->n_container_dirs, launch->work_dir,
+                        make_scratch_dir, error) &&
            fill_work_dir(launch, listing, error) && fill_log_dir(launch, listing, error);
 }
 

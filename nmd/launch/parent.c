@@ -368,10 +368,9 @@ static void finish(Parent *parent, char *launch_error)
 
 static void run(Parent *parent)
 {
-    g_autofree char *boot_id = nm_boot_id_read();
     g_autoptr(GError) error = NULL;
 
-    parent->leader.boot_id = boot_id;
+    parent->leader.pid_space = parent->launch->pid_space;
     parent->leader.parent_pid = (uint32_t)getpid();
     parent->leader.cgroups = parent->launch->cgroups;
     parent->leader.n_cgroups = parent->launch->n_cgroups;

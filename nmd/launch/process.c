@@ -44,6 +44,12 @@ static void process_free(void *data)
 
 bool nm_processes_open(NmProcesses *processes, const char *state_dir, GError **error)
 {
+    g_autofree char *boot_id = nm_boot_id_read();
+    NmProcessInfo init = {0};
+
+    /* A node inside a Docker container restarts with the same boot id, and hands out the same pids again. */
+    nm_process_info_read(1, &init);
+    processes->pid_space = g_strdup_printf("%s/%" G_GUINT64_FORMAT, boot_id, init.start_ticks);
     processes->run_dir = g_build_filename(state_dir, "run", NULL);
     processes->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, process_free);
     return g_mkdir_with_parents(processes->run_dir, 0700) == 0 ||
@@ -54,6 +60,7 @@ void nm_processes_close(NmProcesses *processes)
 {
     g_clear_pointer(&processes->by_name, g_hash_table_unref);
     g_clear_pointer(&processes->run_dir, g_free);
+    g_clear_pointer(&processes->pid_space, g_free);
 }
 
 static void remove_files(const GError *error, void *data)
@@ -160,7 +167,7 @@ static void end_by_record(NmProcess *process)
         process->exit = g_steal_pointer(&record->exit);
     } else if (record != NULL) {
         set_exit(process, NM_EXIT_LOST, "The container's exit code was lost with its parent process.");
-        if (g_str_equal(record->leader->boot_id, process->processes->boot_id))
+        if (g_str_equal(record->leader->pid_space, process->processes->pid_space))
             process->lost = g_steal_pointer(&record->leader);
     }
     nm_message_free(record);
@@ -266,6 +273,7 @@ void nm_process_launch(NmProcess *process, Nmd__Launch *launch)
     Nmd__Command command = NMD__COMMAND__INIT;
 
     launch->record_path = process->record_path;
+    launch->pid_space = process->processes->pid_space;
     command.launch = launch;
     if (nmd__command__get_packed_size(&command) > CHANNEL_MAX_MESSAGE) {
         nm_process_fail(process, "the container's script and links are over the limit of 64 MB");

@@ -3,6 +3,7 @@
  * Each launch has a socket and a record file in the run directory, under a name of its own. They are all
  * that a later nmd needs to find the process, or to learn how it ended. */
 #pragma once
+#include "common/pool.h"
 #include "nmd/dispatcher.h"
 #include "nmd/launch/launcher.h"
 #include "nmd/store.h"
@@ -10,13 +11,13 @@
 
 typedef struct NmProcess NmProcess;
 
-/* What all processes share. The node fills it in and owns the fields. */
+/* What all processes share. The node sets the first four fields, and nm_processes_open the rest. */
 typedef struct {
-    char *run_dir, *boot_id;
     NmLauncher *launcher;
     NmDispatcher *dispatcher;
     Pool *pool;
     NmStore *store;
+    char *run_dir, *pid_space;
     GHashTable *by_name;
 } NmProcesses;
 
@@ -43,7 +44,7 @@ NmProcess *nm_process_adopt(NmProcesses *processes, const char *name, const NmPr
                             void *data);
 
 bool nm_process_awaits_launch(const NmProcess *process);
-/* Fills in record_path. */
+/* Fills in record_path and pid_space. */
 void nm_process_launch(NmProcess *process, Nmd__Launch *launch);
 /* Before the launch, `terminate` and `kill` prevent it, and other commands wait for it. */
 void nm_process_send(NmProcess *process, const Nmd__Command *command);

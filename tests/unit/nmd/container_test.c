@@ -54,9 +54,10 @@ static void held_application_finishes_only_when_released(void **state G_GNUC_UNU
 
 static void container_has_directories_on_every_good_disk_until_it_ends(void **state G_GNUC_UNUSED)
 {
+    rig_configure("default-container-executor.log-dirs.permissions", "775");
     rig_boot();
-    rig_start("c1", (Job){"echo $NM_AUX_SERVICE_shuffle >$T/out; " AWAIT_GO});
-    rig_await_file("out", "cG9ydA==\n");
+    rig_start("c1", (Job){"echo $NM_AUX_SERVICE_shuffle \\$(stat -c %a . <LOG_DIR>) >$T/out; " AWAIT_GO});
+    rig_await_file("out", "cG9ydA== 710 775\n");
     assert_true(exists("local0" APPLICATION_DIR "/c1") && exists("local1" APPLICATION_DIR "/c1"));
     assert_true(exists("logs0/" APPLICATION "/c1") && exists("logs1/" APPLICATION "/c1"));
 

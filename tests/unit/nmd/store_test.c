@@ -87,8 +87,7 @@ static void failed_commit_is_reported_and_made_later_without_undoing_newer_chang
     g_autoptr(GString) health = g_string_new(NULL);
     g_autoptr(GString) flushes = g_string_new(NULL);
     g_autofree char *large = g_strnfill(1 << 20, 'x');
-    Pool *pool = pool_new(2);
-    NmStore *store = nm_store_new(nm_database_open(".", "boot", NULL), pool, note, health);
+    NmStore *store = nm_store_new(nm_database_open(".", "boot", NULL), note, health);
     struct rlimit usual;
 
     (void)signal(SIGXFSZ, SIG_IGN);
@@ -105,7 +104,6 @@ static void failed_commit_is_reported_and_made_later_without_undoing_newer_chang
     nm_store_flush(store, note, flushes);
     await_text(flushes, "failed good ");
     assert_string_equal(health->str, "failed good ");
-    pool_free(pool);
     nm_store_free(store);
     assert_holds("boot", "a/large=xxxxxxxxxx a/small=new ");
 }
