@@ -35,18 +35,31 @@ static char *describe_gss_error(OM_uint32 major, OM_uint32 minor)
     return message;
 }
 
-static char *get_default_realm(void)
+static char *get_default_realm(krb5_context context)
 {
-    krb5_context context = NULL;
-    char *realm = NULL, *copy = NULL;
+    char *realm = NULL;
+    char *copy = krb5_get_default_realm(context, &realm) == 0 ? g_strdup(realm) : NULL;
 
-    if (krb5_init_context(&context) != 0)
-        return NULL;
-    if (krb5_get_default_realm(context, &realm) == 0)
-        copy = g_strdup(realm);
     krb5_free_default_realm(context, realm);
-    krb5_free_context(context);
     return copy;
+}
+
+/* GSSAPI would find this out too, but leaks when it does. */
+static bool keytab_has_key(krb5_context context, const char *path, const char *name)
+{
+    krb5_keytab keytab = NULL;
+    krb5_principal principal = NULL;
+    krb5_keytab_entry entry;
+
+    if (krb5_kt_resolve(context, path, &keytab) != 0)
+        return false;
+    bool found = krb5_parse_name(context, name, &principal) == 0 &&
+                 krb5_kt_get_entry(context, keytab, principal, 0, 0, &entry) == 0;
+    if (found)
+        krb5_free_keytab_entry_contents(context, &entry);
+    krb5_free_principal(context, principal);
+    krb5_kt_close(context, keytab);
+    return found;
 }
 
 static bool start_kerberos(NmLogin *login, const Conf *conf, const char *host, GError **error)
@@ -59,7 +72,6 @@ static bool start_kerberos(NmLogin *login, const Conf *conf, const char *host, G
     OM_uint32 major = GSS_S_COMPLETE, minor = 0, ignored = 0;
 
     login->rules = conf_get(conf, RULES_KEY, "DEFAULT");
-    login->default_realm = get_default_realm();
     if (!nm_principal_check_rules(login->rules, &cause))
         return conf_reject(conf, RULES_KEY, error, "%s", cause->message);
     if (keytab == NULL)
@@ -67,6 +79,16 @@ static bool start_kerberos(NmLogin *login, const Conf *conf, const char *host, G
 
     /* "*" accepts any HTTP principal of the keytab. */
     bool any = strcmp(principal, "*") == 0;
+    krb5_context context = NULL;
+    if (krb5_init_context(&context) != 0)
+        return conf_reject(conf, KEY("type"), error, "cannot read krb5.conf");
+    login->default_realm = get_default_realm(context);
+    bool has_key = any || keytab_has_key(context, keytab, principal);
+    krb5_free_context(context);
+    if (!has_key)
+        return conf_reject(conf, KEY("kerberos.keytab"), error, "%s is unreadable or has no key of %s",
+                           keytab, principal);
+
     gss_buffer_desc text = {.value = any ? "HTTP" : principal};
     text.length = strlen(text.value);
     gss_key_value_set_desc store = {1, &(gss_key_value_element_desc){"keytab", keytab}};

@@ -263,6 +263,7 @@ def test_metrics_show_who_waited_for_bytes(web, http):
 
 
 def test_metrics_come_without_locfs(web):
+    assert read_metrics(web)["locfs_up"] == 1
     web.node.stop("locfs")
 
     assert read_metrics(web)["locfs_up"] == 0
