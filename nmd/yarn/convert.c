@@ -1,9 +1,7 @@
 #include "nmd/yarn/convert.h"
-#include "common/conf/accounts.h"
 #include "common/error.h"
 #include "nmd/yarn/ids.h"
 #include "proto/ipc/credentials.h"
-#include <string.h>
 
 /* Where Credentials name their format. */
 enum {
@@ -96,20 +94,7 @@ Nmd__Link **nm_convert_links(const Conf *conf, Yarn__StringLocalResourceMap *con
     return links;
 }
 
-/* Under the default executor stock too ignores the request. */
-static bool check_runtime(const Conf *conf, const Nmd__Variable *variable, GError **error)
-{
-    if (strcmp(variable->name, "YARN_CONTAINER_RUNTIME_TYPE") != 0 || variable->value[0] == '\0' ||
-        strcmp(variable->value, "default") == 0 || !account_uses_linux_executor(conf))
-        return true;
-    return error_set(
-        error, NODE_ERROR_UNSUPPORTED,
-        "YARN_CONTAINER_RUNTIME_TYPE asks for %.100s, but this node has only the default runtime",
-        variable->value);
-}
-
-static bool convert_environment(const Conf *conf, const Yarn__ContainerLaunchContext *from, Nmd__Context *to,
-                                Arena *arena, GError **error)
+static void convert_environment(const Yarn__ContainerLaunchContext *from, Nmd__Context *to, Arena *arena)
 {
     to->env = arena_new_array(arena, from->n_environment);
     for (size_t i = 0; i < from->n_environment; i++) {
@@ -117,11 +102,8 @@ static bool convert_environment(const Conf *conf, const Yarn__ContainerLaunchCon
 
         variable->name = or_empty(from->environment[i]->key);
         variable->value = or_empty(from->environment[i]->value);
-        if (!check_runtime(conf, variable, error))
-            return false;
         to->env[to->n_env++] = variable;
     }
-    return true;
 }
 
 static bool convert_credentials(ProtobufCBinaryData tokens, Nmd__Context *to, Arena *arena, GError **error)
@@ -180,9 +162,9 @@ Nmd__Context *nm_convert_context(const Conf *conf, const Yarn__ContainerLaunchCo
     result->links =
         nm_convert_links(conf, context->local_resources, context->n_local_resources, arena, error);
     result->n_links = context->n_local_resources;
-    if (result->links == NULL || !convert_environment(conf, context, result, arena, error) ||
-        !convert_credentials(context->tokens, result, arena, error))
+    if (result->links == NULL || !convert_credentials(context->tokens, result, arena, error))
         return NULL;
+    convert_environment(context, result, arena);
     convert_service_data(context, result, arena);
     result->commands = context->command;
     result->n_commands = context->n_command;

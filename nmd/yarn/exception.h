@@ -10,6 +10,7 @@ typedef enum {
     NM_EXCEPTION_INVALID_TOKEN,
     NM_EXCEPTION_INVALID_CONTAINER,
     NM_EXCEPTION_INVALID_AUX_SERVICE,
+    NM_EXCEPTION_NOT_YET_READY, /* the client tries again */
 } NmException;
 
 /* Evaluates to false, like error_set. */

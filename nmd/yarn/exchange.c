@@ -16,6 +16,7 @@ struct NmExchange {
     bool sent_labels, sent_attributes; /* in the last request */
     Arena *resource_arena;
     Yarn__Resource resource;
+    GPtrArray *log_reports; /* of NmLogReport, until a ResourceManager has read them */
     int32_t response_id;
     int64_t token_sequence;
     GHashTable *reported;  /* the ids of DONE containers whose result has gone into a heartbeat */
@@ -32,6 +33,7 @@ NmExchange *nm_exchange_new(NmMember *member, GError **error)
     exchange->reported = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     exchange->to_forget = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     exchange->unreported = g_ptr_array_new_with_free_func((GDestroyNotify)proto_free_Yarn__ContainerStatus);
+    exchange->log_reports = g_ptr_array_new_with_free_func(nm_log_report_free);
     exchange->resource_arena = arena_new();
     yarn__resource__init(&exchange->resource);
     if (nm_settings_add_resource_types(nm_node_get_conf(member->node), &exchange->resource,
@@ -52,6 +54,7 @@ void nm_exchange_free(NmExchange *exchange)
     g_hash_table_unref(exchange->reported);
     g_hash_table_unref(exchange->to_forget);
     g_ptr_array_unref(exchange->unreported);
+    g_ptr_array_unref(exchange->log_reports);
     g_free(exchange);
 }
 
@@ -144,10 +147,14 @@ static void add_containers(NmExchange *exchange, Yarn__NodeStatus *node, Arena *
     g_hash_table_remove_all(increased);
 }
 
-static void add_log_reports(NmNode *node, Yarn__NodeHeartbeatRequest *request, Arena *arena)
+static void add_log_reports(NmExchange *exchange, Yarn__NodeHeartbeatRequest *request, Arena *arena)
 {
-    g_autoptr(GPtrArray) reports = nm_logs_take_reports(node);
+    g_autoptr(GPtrArray) news = nm_logs_take_reports(exchange->member->node);
+    GPtrArray *reports = exchange->log_reports;
 
+    g_ptr_array_set_free_func(news, NULL);
+    for (unsigned i = 0; i < news->len; i++)
+        g_ptr_array_add(reports, news->pdata[i]);
     request->log_aggregation_reports_for_apps = arena_new_array(arena, reports->len);
     for (unsigned i = 0; i < reports->len; i++) {
         const NmLogReport *report = reports->pdata[i];
@@ -182,7 +189,7 @@ Yarn__NodeHeartbeatRequest *nm_exchange_make_heartbeat(NmExchange *exchange, Are
         status->keep_alive_applications =
             nm_status_list_applications(member, true, &status->n_keep_alive_applications, arena);
     request->node_status = status;
-    add_log_reports(member->node, request, arena);
+    add_log_reports(exchange, request, arena);
     request->last_known_container_token_master_key = copy_key(member->keys, NM_KEY_CONTAINER_TOKEN, arena);
     request->last_known_nm_token_master_key = copy_key(member->keys, NM_KEY_NM_TOKEN, arena);
     request->token_sequence_no = exchange->token_sequence;
@@ -299,6 +306,7 @@ void nm_exchange_apply_heartbeat(NmExchange *exchange, const Yarn__NodeHeartbeat
 
     exchange->response_id = response->response_id;
     exchange->token_sequence = response->token_sequence_no;
+    g_ptr_array_set_size(exchange->log_reports, 0);
     nm_keys_roll(member->keys, NM_KEY_CONTAINER_TOKEN, response->container_token_master_key);
     nm_keys_roll(member->keys, NM_KEY_NM_TOKEN, response->nm_token_master_key);
     replace_credentials(member, response);

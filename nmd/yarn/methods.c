@@ -53,9 +53,20 @@ static void reply_once_stored(Request *request, const ProtobufCMessage *response
     nm_store_flush(nm_node_get_store(request->member->node), on_stored, request);
 }
 
-/* Returns NULL, having failed the call, if it names too many containers. */
+static bool can_serve(const NmNode *node, size_t n_containers, GError **error)
+{
+    /* A start that failed now would count against its job, although the next nmd can take it. */
+    if (n_containers > 0 && nm_node_get_phase(node) == NM_PHASE_STOPPING && nm_node_leaves_containers(node))
+        return nm_exception_set(error, NM_EXCEPTION_NOT_YET_READY, "the NodeManager is restarting");
+    return n_containers <= MAX_CONTAINERS_PER_CALL ||
+           error_set(error, NODE_ERROR_LIMIT, "a call may name at most %d containers",
+                     MAX_CONTAINERS_PER_CALL);
+}
+
+/* For a list of containers that cannot be served, fails the call and returns NULL. */
 static Request *begin(const NmMethods *methods, RpcCall *call, size_t n_containers)
 {
+    g_autoptr(GError) error = NULL;
     Arena *arena = arena_new();
     Request *request = arena_keep(arena, g_new0(Request, 1));
 
@@ -65,11 +76,7 @@ static Request *begin(const NmMethods *methods, RpcCall *call, size_t n_containe
     request->arena = arena;
     request->caller =
         arena_unpack(arena, &yarn__nmtoken_identifier__descriptor, rpc_call_get_identifier(call));
-    if (n_containers > MAX_CONTAINERS_PER_CALL) {
-        g_autoptr(GError) error = NULL;
-
-        error_format(&error, NODE_ERROR_LIMIT, "a call may name at most %d containers",
-                     MAX_CONTAINERS_PER_CALL);
+    if (!can_serve(methods->member->node, n_containers, &error)) {
         fail(request, error);
         return NULL;
     }
