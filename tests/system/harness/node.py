@@ -113,8 +113,9 @@ class Node:
         """Signals the daemons named, or both, and waits for each to end."""
         for program in programs or ("nmd", "locfs"):
             if daemon := self.daemons.get(program):
-                daemon.send_signal(sig)
+                # In this order: a late SIGCONT would undo the stop that LeakSanitizer's exit relies on.
                 daemon.send_signal(signal.SIGCONT)
+                daemon.send_signal(sig)
                 daemon.wait(TIMEOUT_S)
                 del self.daemons[program]
 
