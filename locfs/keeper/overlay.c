@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define AREA "overlay"
+#define MEMORY "memory"
 
 static char *name_of(uint64_t resource_id)
 {
@@ -103,6 +104,42 @@ static bool mount_layers(const Settings *settings, int lower, int upper, int wor
     return false;
 }
 
+/* For a disk that cannot hold an upper layer, such as NFS or a container's own overlay. The tmpfs is attached
+ * only for a moment, and then lasts as long as the overlay. */
+static bool mount_layers_in_memory(const Volume *volume, const Settings *settings, const Overlay *overlay,
+                                   int lower, int target, GError **error)
+{
+    static GMutex mount_point_lock;
+    static bool has_warned;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mount_point_lock);
+    auto_fd int left = place_open(volume->fds[VOLUME_DIR], LOCFS_HIDDEN "/" MEMORY);
+
+    /* A helper may have been killed in here. */
+    if (left >= 0)
+        place_detach(left, 0);
+    auto_fd int point = hidden_open_area(volume, MEMORY, error);
+
+    if (point < 0)
+        return false;
+    if (!place_mount("locfs", point, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700,size=1g"))
+        return error_set_errno(error, "cannot mount a tmpfs");
+
+    auto_fd int memory = place_open(volume->fds[VOLUME_DIR], LOCFS_HIDDEN "/" MEMORY);
+    auto_fd int work = place_make_private(memory, "work", error);
+    auto_fd int upper =
+        work >= 0 && create_upper(memory, "upper", overlay, error) ? place_open(memory, "upper") : -1;
+    bool mounted = upper >= 0 && (mount_layers(settings, lower, upper, work, target) ||
+                                  error_set_errno(error, "cannot mount an overlay on %s", overlay->target));
+
+    place_detach(memory, 0);
+    if (mounted && !has_warned)
+        g_warning("%s: this filesystem cannot hold an overlay, so what jobs write into archives is kept in "
+                  "memory, up to 1 GB for each",
+                  volume->path);
+    has_warned = has_warned || mounted;
+    return mounted;
+}
+
 bool overlay_mount(const Volume *volume, const Settings *settings, const Overlay *overlay, GError **error)
 {
     g_autofree char *tree = g_strdup_printf(LOCFS_HIDDEN "/trees/%" G_GUINT64_FORMAT, overlay->content_id);
@@ -119,9 +156,11 @@ bool overlay_mount(const Volume *volume, const Settings *settings, const Overlay
         return error_set_errno(error, "cannot open %s", tree);
     if (!open_layers(volume, overlay, &upper, &work, error))
         return false;
-    return mount_layers(settings, lower, upper, work, target) ||
-           error_set_errno(error, "cannot mount an overlay, which needs a disk such as ext4 or XFS, on %s",
-                           overlay->target);
+    if (mount_layers(settings, lower, upper, work, target))
+        return true;
+    if (errno == EINVAL)
+        return mount_layers_in_memory(volume, settings, overlay, lower, target, error);
+    return error_set_errno(error, "cannot mount an overlay on %s", overlay->target);
 }
 
 bool overlay_unmount(const Volume *volume, const Overlay *overlay, GError **error)

@@ -9,7 +9,7 @@ import pytest
 
 from chaos import child_named
 from faults import Disk, Held, hung_filesystem, refusal
-from harness import alive, make_tar, wait_for
+from harness import alive, make_tar, mounts_under, wait_for
 
 CHECKER = "yarn.nodemanager.disk-health-checker"
 
@@ -137,6 +137,22 @@ def test_local_dir_that_cannot_be_made_joins_once_it_can(pair):
 
     assert_returns(pair)
     assert held.finish() == "still here"
+
+
+def test_archives_are_writable_on_a_filesystem_that_cannot_hold_an_overlay(make_node):
+    node = make_node()
+    layers = {name: node.root / name for name in ("lowerdir", "upperdir", "workdir")}
+    for path in (*layers.values(), node.local_dir):
+        path.mkdir()
+    options = ",".join(f"{name}={path}" for name, path in layers.items())
+    subprocess.run(["mount", "-t", "overlay", "-o", options, "docker", node.local_dir], check=True)
+    archive = node.file("a.tgz", make_tar({"member": b"old "}))
+
+    result = node.start().sh("echo new >>a/member; cat a/member", "--archive", f"{archive}#a")
+
+    assert result.stdout == "old new\n"
+    node.stop()
+    assert mounts_under(node.root) == [str(node.local_dir)]
 
 
 def test_node_without_a_usable_disk_does_not_start(make_node):
