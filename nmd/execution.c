@@ -44,21 +44,28 @@ static void on_process_exit(void *data, const Nmd__Exit *exit)
     container->pid = container->priv->parent_pid = 0;
 }
 
-static const NmProcessHandlers handlers = {on_start, on_report, on_process_exit};
+static void on_committed(void *container)
+{
+    nm_plan_send(container);
+}
+
+static const NmProcessHandlers handlers = {on_committed, on_start, on_report, on_process_exit};
 
 static char *name_process(const NmContainer *container)
 {
     return g_strdup_printf("%s.%u", container->id, container->priv->launches);
 }
 
-/* A failed commit does not hold the container up: a later nmd would find its process, and end it. */
-static void on_launch_stored(const GError *error G_GNUC_UNUSED, void *data)
+/* An orphan can have the next name, if nmd crashed before that launch was stored. */
+static char *name_next_process(NmContainer *container)
 {
-    NmContainer *container = data;
+    for (;;) {
+        container->priv->launches++;
+        g_autofree char *name = name_process(container);
 
-    if (container->priv->process != NULL && nm_process_awaits_launch(container->priv->process))
-        nm_plan_send(container);
-    nm_container_unref(container);
+        if (!nm_processes_have_name(&nm_container_get_node(container)->processes, name))
+            return g_steal_pointer(&name);
+    }
 }
 
 static void fail_launch(NmContainer *container, int status, const GError *error)
@@ -74,16 +81,14 @@ static void fail_launch(NmContainer *container, int status, const GError *error)
 void nm_execution_start(NmContainer *container)
 {
     NmNode *node = nm_container_get_node(container);
+    g_autofree char *name = name_next_process(container);
     g_autoptr(GError) error = NULL;
 
-    container->priv->launches++;
     container->priv->is_adopted = false;
     if (!nm_plan_choose_dirs(container, &error)) {
         fail_launch(container, NM_EXIT_DISKS_FAILED, error);
         return;
     }
-    g_autofree char *name = name_process(container);
-
     container->priv->process = nm_process_new(&node->processes, name, &handlers, container, &error);
     if (container->priv->process == NULL) {
         fail_launch(container, NM_EXIT_LAUNCH_FAILED, error);
@@ -92,7 +97,7 @@ void nm_execution_start(NmContainer *container)
     if (container->timeline.launched_ms == 0)
         container->timeline.launched_ms = nm_now_ms();
     nm_records_save_container(container);
-    nm_store_flush(node->store, on_launch_stored, nm_container_ref(container));
+    nm_process_await_commit(container->priv->process);
 }
 
 void nm_execution_adopt(NmContainer *container)

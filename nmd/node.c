@@ -213,9 +213,10 @@ void nm_node_add_service(NmNode *node, const char *name, GBytes *metadata, NmSer
         service->name = g_strdup(name);
         g_ptr_array_add(node->services, service);
     }
-    g_autoptr(GBytes) old = service->metadata;
+    GBytes *old = service->metadata;
 
     service->metadata = metadata != NULL ? g_bytes_ref(metadata) : g_bytes_new_static("", 0);
+    g_bytes_unref(old);
     service->on_data = on_data;
     service->state = state;
 }

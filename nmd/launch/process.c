@@ -218,13 +218,14 @@ static NmProcess *add(NmProcesses *processes, const char *name, const NmProcessH
     return process;
 }
 
+bool nm_processes_have_name(const NmProcesses *processes, const char *name)
+{
+    return g_hash_table_contains(processes->by_name, name);
+}
+
 NmProcess *nm_process_new(NmProcesses *processes, const char *name, const NmProcessHandlers *handlers,
                           void *data, GError **error)
 {
-    if (g_hash_table_contains(processes->by_name, name)) {
-        error_format(error, NODE_ERROR_IN_USE, "an earlier process of this container is still ending");
-        return NULL;
-    }
     NmProcess *process = add(processes, name, handlers, data);
     auto_fd int listener = channel_listen(process->socket_path, error);
 
@@ -257,9 +258,24 @@ void nm_processes_end_orphans(NmProcesses *processes)
         size_t suffix = g_str_has_suffix(entry, RECORD_SUFFIX) ? strlen(RECORD_SUFFIX) : 0;
         g_autofree char *name = g_strndup(entry, strlen(entry) - suffix);
 
-        if (!g_hash_table_contains(processes->by_name, name))
+        if (!nm_processes_have_name(processes, name))
             nm_process_send(nm_process_adopt(processes, name, NULL, NULL), &command);
     }
+}
+
+static void on_committed(const GError *error, void *data)
+{
+    NmProcess *process = data;
+
+    if (nm_process_awaits_launch(process) && error != NULL)
+        nm_process_fail(process, error->message);
+    else if (nm_process_awaits_launch(process))
+        process->handlers->on_committed(process->data);
+}
+
+void nm_process_await_commit(NmProcess *process)
+{
+    nm_store_flush(process->processes->store, on_committed, process);
 }
 
 bool nm_process_awaits_launch(const NmProcess *process)

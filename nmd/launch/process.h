@@ -23,6 +23,8 @@ typedef struct {
 
 /* None is called before the function that causes it returns. */
 typedef struct {
+    /* Answers nm_process_await_commit, with nm_process_launch or nm_process_fail. */
+    void (*on_committed)(void *data);
     void (*on_start)(void *data, const Nmd__Leader *leader);
     /* Has `out`, `err` or `killed`. */
     void (*on_report)(void *data, const Nmd__Report *report);
@@ -37,12 +39,16 @@ void nm_processes_close(NmProcesses *processes);
 /* Kills those in the run directory that nobody has adopted. */
 void nm_processes_end_orphans(NmProcesses *processes);
 
-/* Starts a parent, which waits for nm_process_launch. */
+bool nm_processes_have_name(const NmProcesses *processes, const char *name);
+
+/* Starts a parent under an unused name. It waits for nm_process_launch. */
 NmProcess *nm_process_new(NmProcesses *processes, const char *name, const NmProcessHandlers *handlers,
                           void *data, GError **error);
 NmProcess *nm_process_adopt(NmProcesses *processes, const char *name, const NmProcessHandlers *handlers,
                             void *data);
 
+/* A launch follows the commit of its record, or else a later nmd could make it again. */
+void nm_process_await_commit(NmProcess *process);
 bool nm_process_awaits_launch(const NmProcess *process);
 /* Fills in record_path and pid_space. */
 void nm_process_launch(NmProcess *process, Nmd__Launch *launch);

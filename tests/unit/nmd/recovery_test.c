@@ -50,20 +50,50 @@ static void exit_codes_are_true_whether_they_come_during_or_after_the_restart(vo
     assert_int_equal(rig_wait("later"), 42);
 }
 
-static void restart_at_each_step_of_a_launch_runs_the_command_once(void **state G_GNUC_UNUSED)
+static char *find_live_file(void)
 {
-    for (int steps = 0; steps < 14; steps++) {
+    g_autofree char *boot_id = nm_boot_id_read();
+
+    return g_strconcat("state/nmd/store-", boot_id, NULL);
+}
+
+/* Unlike rig_halt, this loses the changes that were not yet committed. */
+static void crash(void)
+{
+    g_autofree char *path = find_live_file();
+    g_autofree char *bytes = NULL;
+    size_t size = 0;
+
+    assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+    rig_halt();
+    assert_true(g_file_set_contents_full(path, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+}
+
+static void set_flag(const GError *error, void *flag)
+{
+    *(bool *)flag = error == NULL;
+}
+
+static void crash_at_each_step_of_a_launch_runs_an_acknowledged_command_once(void **state G_GNUC_UNUSED)
+{
+    for (int steps = 0; steps < 20; steps++) {
         g_autofree char *id = g_strdup_printf("c%d", steps);
+        bool is_acknowledged = false;
 
         rig_boot();
         rig_start(id, (Job){"echo ran >>$T/$CONTAINER_ID; exit 5", "f", "ready:/f"});
+        nm_store_flush(rig.node->store, set_flag, &is_acknowledged);
         for (int i = 0; i < steps; i++)
             rig_step(g_get_monotonic_time(), "a step");
-        rig_halt();
+        crash();
         rig_boot();
-        assert_int_equal(rig_wait(id), 5);
-        assert_string_equal(scratch_read(id), "ran\n");
+        bool is_known = nm_node_find_container(rig.node, id) != NULL;
+
+        assert_true(is_known || !is_acknowledged);
+        if (is_known)
+            assert_int_equal(rig_wait(id), 5);
         rig_await(g_hash_table_size(rig.node->processes.by_name) == 0);
+        assert_string_equal(scratch_read(id), is_known ? "ran\n" : "");
         rig_halt();
     }
 }
@@ -176,8 +206,7 @@ static void killed_parent_loses_the_code_but_no_process(void **state G_GNUC_UNUS
 
 static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *boot_id = nm_boot_id_read();
-    g_autofree char *live_file = g_strconcat("state/nmd/store-", boot_id, NULL);
+    g_autofree char *live_file = find_live_file();
 
     rig_boot();
     rig_start("c1", (Job){"true", "f", "slow:/f"});
@@ -191,7 +220,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(exit_codes_are_true_whether_they_come_during_or_after_the_restart),
-        rig_test(restart_at_each_step_of_a_launch_runs_the_command_once),
+        rig_test(crash_at_each_step_of_a_launch_runs_an_acknowledged_command_once),
         rig_test(localizing_queued_and_stopped_containers_resume),
         rig_test(upgrade_and_its_way_back_survive),
         rig_test(result_is_kept_until_forgotten_and_the_store_ends_empty),
