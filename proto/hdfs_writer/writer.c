@@ -42,6 +42,7 @@ static void *call(const HdfsWriter *writer, const char *method, const ProtobufCM
 static bool create(HdfsWriter *writer, unsigned mode, const Hdfs__FsServerDefaults *defaults, GError **error)
 {
     Hdfs__FsPermission permission = HDFS__FS_PERMISSION__INIT;
+    Hdfs__CryptoProtocolVersion zones = HDFS__CRYPTO_PROTOCOL_VERSION__ENCRYPTION_ZONES;
     Hdfs__CreateRequest request = HDFS__CREATE_REQUEST__INIT;
 
     writer->block_size = MAX(defaults->block_size / PIPELINE_CHUNK_SIZE, 1) * PIPELINE_CHUNK_SIZE;
@@ -52,6 +53,9 @@ static bool create(HdfsWriter *writer, unsigned mode, const Hdfs__FsServerDefaul
     request.create_flag = FLAG_CREATE | FLAG_OVERWRITE | FLAG_SHOULD_REPLICATE;
     request.replication = defaults->replication;
     request.block_size = writer->block_size;
+    /* Without a version, the NameNode's answer in a zone would not name the cause. */
+    request.n_crypto_protocol_version = 1;
+    request.crypto_protocol_version = &zones;
 
     g_autoptr(Hdfs__CreateResponse) response =
         call(writer, "create", &request.base, &hdfs__create_response__descriptor, NULL, error);
@@ -59,8 +63,10 @@ static bool create(HdfsWriter *writer, unsigned mode, const Hdfs__FsServerDefaul
         return false;
     if (response->fs == NULL)
         return error_set(error, NODE_ERROR_CORRUPT, "the NameNode did not describe the new file");
-    if (response->fs->file_encryption_info != NULL)
+    if (response->fs->file_encryption_info != NULL) {
+        hdfs_session_delete(writer->session, writer->path, NULL);
         return error_set(error, NODE_ERROR_UNSUPPORTED, "writing into an encryption zone is not supported");
+    }
     writer->file_id = response->fs->file_id;
     writer->renewed_us = g_get_monotonic_time();
     return true;

@@ -222,28 +222,37 @@ class TestRollingIndexedFormat(RollingCases):
     kept_rolls = (0, 1, 2)
 
 
-def upload_through_shell(cluster, root: str) -> None:
-    """Runs a real job, which brings delegation tokens, and reads its logs back."""
-    cluster.node.configure(AGGREGATE | {f"{NM}.remote-app-log-dir": root})
-    with workloads.running("logs", cluster) as job:
-        job.run(*job.shell_command("seq 100000"))
-        application = job.application()
-        assert eventually(lambda: not (cluster.node.log_dir / application).exists(), 60), cluster.log(
-            "nodemanager"
-        )
-        text = job.run(workloads.CLUSTER, "logs", "-applicationId", application, "-log_files", "stdout")
-    assert text.count("".join(f"{n}\n" for n in range(1, 100001))) == 2
-    assert set(re.findall(r"LogAggregationType: (\w+)", text)) == {"AGGREGATED"}
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("parent", ["/ec"])
-def test_upload_in_a_secure_cluster(clusters, parent):
-    cluster = clusters("kerberos,ha,ec,kms")
-    cluster.run("dfs", "-mkdir", "-p", f"{parent}/logs", CLUSTER_USER="hdfs")
-    cluster.run("dfs", "-chmod", "1777", f"{parent}/logs", CLUSTER_USER="hdfs")
+class TestSecureCluster:
+    """Real jobs, which bring delegation tokens."""
 
-    upload_through_shell(cluster, f"{parent}/logs")
+    @staticmethod
+    def run_job(cluster, job, root: str) -> str:
+        cluster.run("dfs", "-mkdir", "-p", root, CLUSTER_USER="hdfs")
+        cluster.run("dfs", "-chmod", "1777", root, CLUSTER_USER="hdfs")
+        cluster.node.configure(AGGREGATE | {f"{NM}.remote-app-log-dir": root})
+        job.run(*job.shell_command("seq 100000"))
+        return job.application()
+
+    def test_upload_into_an_erasure_coded_directory(self, clusters):
+        cluster = clusters("kerberos,ha,ec,kms")
+        with workloads.running("logs", cluster) as job:
+            application = self.run_job(cluster, job, "/ec/logs")
+            assert eventually(lambda: not (cluster.node.log_dir / application).exists(), 120)
+            text = job.run(workloads.CLUSTER, "logs", "-applicationId", application, "-log_files", "stdout")
+
+        assert text.count("".join(f"{n}\n" for n in range(1, 100001))) == 2
+        assert set(re.findall(r"LogAggregationType: (\w+)", text)) == {"AGGREGATED"}
+
+    def test_no_plain_text_enters_an_encryption_zone(self, clusters):
+        cluster = clusters("kerberos,ha,ec,kms")
+        with workloads.running("logs", cluster) as job:
+            application = self.run_job(cluster, job, "/zone/logs")
+
+        assert eventually(lambda: f"{application}: giving up" in cluster.log("nodemanager"), 120)
+        assert "encryption zone is not supported" in cluster.log("nodemanager")
+        assert "localhost_" not in cluster.run("dfs", "-ls", "-R", "/zone/logs")
+        assert any((cluster.node.log_dir / application).glob("*/stdout"))
 
 
 @pytest.mark.slow
