@@ -84,6 +84,10 @@ static NmApplication *add_application(NmNode *node, const Nmd__Start *start)
     record.view_acl = start->view_acl;
     record.has_credentials = start->context->has_credentials;
     record.credentials = start->context->credentials;
+    if (start->system_credentials.len > 0) {
+        NM_SET(record, credentials, start->system_credentials);
+        NM_SET(record, credentials_replaced, true);
+    }
     NM_SET(record, standalone, start->requester != NULL);
     NM_SET(record, started_ms, nm_now_ms());
     NmApplication *application = nm_application_new(node, &record);

@@ -296,7 +296,8 @@ static void replace_credentials(NmMember *member, const Yarn__NodeHeartbeatRespo
         g_hash_table_insert(member->system_credentials, id,
                             g_bytes_new(entry->credentials_for_app.data, entry->credentials_for_app.len));
         if (application != NULL)
-            nm_member_apply_credentials(member, application);
+            nm_application_set_credentials(application, entry->credentials_for_app.data,
+                                           entry->credentials_for_app.len);
     }
 }
 

@@ -64,13 +64,14 @@ void nm_member_signal_container(NmMember *member, const Yarn__SignalContainerReq
         nm_container_signal(container, signals[command]);
 }
 
-void nm_member_apply_credentials(const NmMember *member, NmApplication *application)
+void nm_member_add_credentials(const NmMember *member, Nmd__Start *start)
 {
-    GBytes *credentials = g_hash_table_lookup(member->system_credentials, application->id);
+    GBytes *credentials = g_hash_table_lookup(member->system_credentials, start->application);
 
-    if (credentials != NULL)
-        nm_application_set_credentials(application, g_bytes_get_data(credentials, NULL),
-                                       g_bytes_get_size(credentials));
+    if (credentials == NULL || nm_node_find_application(member->node, start->application) != NULL)
+        return;
+    start->has_system_credentials = true;
+    start->system_credentials.data = (uint8_t *)g_bytes_get_data(credentials, &start->system_credentials.len);
 }
 
 void nm_member_see_off(NmMember *member, const NmContainer *container)

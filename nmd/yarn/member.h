@@ -30,8 +30,8 @@ bool nm_member_update_container(NmMember *member, const Rpc__Token *token,
 /* Does nothing if the container is unknown. */
 void nm_member_signal_container(NmMember *member, const Yarn__SignalContainerRequest *request);
 
-/* Passes on the ResourceManager's credentials for the application, if it has sent any. */
-void nm_member_apply_credentials(const NmMember *member, NmApplication *application);
+/* Lends an application's first start the credentials that the ResourceManager has sent ahead of it. */
+void nm_member_add_credentials(const NmMember *member, Nmd__Start *start);
 
 /* For NM_CONTAINER_FORGOTTEN. */
 void nm_member_see_off(NmMember *member, const NmContainer *container);

@@ -180,20 +180,18 @@ static bool start_one(Request *request, const Yarn__StartContainerRequest *one,
                      error))
         return false;
 
-    const Nmd__Start *start = nm_convert_start(request->conf, one, grant, request->arena, error);
+    Nmd__Start *start = nm_convert_start(request->conf, one, grant, request->arena, error);
     if (start == NULL)
         return false;
+    nm_member_add_credentials(member, start);
 
     g_autoptr(GError) why = NULL;
-    bool first = nm_node_find_application(member->node, start->application) == NULL;
     NmContainer *container = nm_node_start_container(member->node, start, &why);
     if (container == NULL)
         return nm_exception_set(
             error, error_is(why, NODE_ERROR_NOT_FOUND) ? NM_EXCEPTION_INVALID_AUX_SERVICE : NM_EXCEPTION_YARN,
             "%s", why->message);
     nm_keys_keep_for_attempt(member->keys, request->caller);
-    if (first)
-        nm_member_apply_credentials(member, container->application);
     return true;
 }
 

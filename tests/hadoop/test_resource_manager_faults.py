@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from containers import alive, eventually
-from hadoop_rpc import Connection, RemoteError, frame, message_class, new, read_frame
+from hadoop_rpc import SASL_PREAMBLE, Connection, RemoteError, frame, message_class, new, read_frame
 from testbed import Testbed
 
 APPLICATION = {"id": 1, "cluster_timestamp": 1_700_000_000_000}
@@ -101,7 +101,7 @@ class ResourceManager(socketserver.ThreadingTCPServer):
         )
         return Connection(self.node.port).authenticate(*sign(token, key_id))
 
-    def start(self, number: int, command: str = "true", nm_key: int = 1, **grant) -> str:
+    def start(self, number: int, command: str = "true", context: dict | None = None, **grant) -> str:
         """Returns "" or the refusal."""
         grant = {
             "container_id": container_id(number),
@@ -114,8 +114,11 @@ class ResourceManager(socketserver.ThreadingTCPServer):
         } | grant
         identifier, password = sign(new("yarn.ContainerTokenIdentifier", **grant), grant["master_key_id"])
         token = {"identifier": identifier, "password": password, "kind": "ContainerToken", "service": ""}
-        one = {"container_token": token, "container_launch_context": {"command": [command]}}
-        with self.connect(nm_key) as connection:
+        one = {
+            "container_token": token,
+            "container_launch_context": {"command": [command], **(context or {})},
+        }
+        with self.connect() as connection:
             reply = connection.call(
                 "startContainers",
                 new("yarn.StartContainersRequest", start_container_request=[one]),
@@ -186,6 +189,31 @@ def test_resync_ends_containers_that_the_resource_manager_cannot_take_over(rm):
     assert [
         (each.container_state, each.container_exit_status) for each in rm.registrations[1].container_statuses
     ] == [(3, -106)]
+
+
+@pytest.mark.parametrize("when", ["never", "before the application", "after it"])
+def test_resource_managers_credentials_are_used_for_fetches(rm, silent, when):
+    port = silent.listener.getsockname()[1]
+    token = {
+        "identifier": b"id",
+        "password": b"secret",
+        "kind": "HDFS_DELEGATION_TOKEN",
+        "service": f"127.0.0.1:{port}",
+    }
+    packed = frame(new("rpc.Credentials", tokens=[{"alias": "hdfs", "token": token}]))[4:]
+    if when == "after it":
+        rm.start(1)
+    if when != "never":
+        rm.order(
+            system_credentials_for_apps=[{"app_id": APPLICATION, "credentials_for_app": b"HDTS\1" + packed}],
+            token_sequence_no=7,
+        )
+        assert 7 in [beat.token_sequence_no for beat in rm.heartbeats]
+    url = {"scheme": "hdfs", "host": "127.0.0.1", "port": port, "file": "/f"}
+    resource = {"resource": url, "type": "FILE", "visibility": "APPLICATION"}
+    rm.start(2, context={"local_resources": [{"key": "f", "value": resource}]})
+    silent.await_call()
+    assert (silent.connections[0].recv(len(SASL_PREAMBLE)) == SASL_PREAMBLE) == (when != "never")
 
 
 def test_tokens_that_stock_refuses_are_refused(rm):
