@@ -10,6 +10,7 @@ NmContainer *nm_container_new(NmApplication *application, const Nmd__Start *star
 
     context.n_links = 0;
     shallow.context = &context;
+    shallow.has_system_credentials = false;
     container->start = proto_copy(&shallow.base);
     container->id = container->start->id;
     container->user = container->start->user;

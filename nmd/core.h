@@ -184,7 +184,8 @@ void nm_container_handle_exit(NmContainer *container, const Nmd__Exit *exit);
 
 /* container.c */
 
-/* Copies `start` but for its links, and adds the container to the node, which owns it. */
+/* Copies `start` but for its links and system credentials, and adds the container to the node, which owns it.
+ */
 NmContainer *nm_container_new(NmApplication *application, const Nmd__Start *start);
 NmContainer *nm_container_ref(NmContainer *container);
 void nm_container_unref(void *container);

@@ -143,13 +143,24 @@ static void settle(NmFetch *fetch, const char *error)
     fetch->ready_ms = nm_now_ms();
 }
 
+static bool has_pending(const NmContainer *container)
+{
+    for (unsigned i = container->fetches->len; i > 0; i--) {
+        if (fetch_at(container, i - 1)->state == NM_FETCH_PENDING)
+            return true;
+    }
+    return false;
+}
+
 /* For a resource that was added to a running container, which goes on without it. */
 static void settle_addition(NmContainer *container, NmFetch *fetch, const char *error)
 {
     settle(fetch, error);
     if (error != NULL)
         nm_container_note(container, "%s failed for %s : %s", fetch->link->name, container->id, error);
-    nm_records_save_container(container);
+    /* The record holds every link, and a restart simply asks again for those that it has as pending. */
+    if (!has_pending(container))
+        nm_records_save_container(container);
 }
 
 typedef struct {

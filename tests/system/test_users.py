@@ -200,7 +200,7 @@ def limited_node(make_node):
 class TestCgroups:
     def test_container_over_its_memory_is_killed_and_one_that_fills_the_file_cache_is_not(self, limited_node):
         node, _ = limited_node("memory", {})
-        run, neighbour = hold(node, "head -c 96M /dev/zero >big && cat big >/dev/null || exit", "--memory=48")
+        run, neighbour = hold(node, "truncate -s 96M big && cat big >/dev/null || exit", "--memory=48")
         greedy = [sys.executable, "-IS", "-c", "b'x' * (200 << 20)"]
         result = node.nmctl("run", "--memory=48", "--", *greedy, check=False)
         assert "-104" in result.stderr
