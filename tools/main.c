@@ -1,9 +1,11 @@
 #include "tools/commands/commands.h"
 #include "tools/private_node.h"
 #include "tools/text.h"
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MANY G_MAXUINT
 
@@ -85,12 +87,24 @@ static bool dispatch(Session *session, char **arguments, GError **error)
     return session_misuse(error, "unknown command \"%s\"", copy[1]);
 }
 
+/* Otherwise a socket could take the place of a closed stream, and receive a container's output. */
+static bool open_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     g_auto(Session) session = SESSION_INIT;
     g_autoptr(GError) error = NULL;
     bool supervise = argc == 3 && strcmp(argv[1], PRIVATE_NODE_OPTION) == 0;
 
+    if (!open_standard_streams())
+        return EXIT_FAILURE;
     if (supervise ? private_node_supervise(argv[2], &error) : dispatch(&session, argv, &error)) {
         if (fflush(stdout) == 0 && !ferror(stdout))
             return session.exit_status;

@@ -1,5 +1,7 @@
 #include "tools/wanted.h"
+#include "tools/text.h"
 #include "tools/url.h"
+#include <string.h>
 
 static void free_link(void *data)
 {
@@ -9,6 +11,20 @@ static void free_link(void *data)
     g_free(link->spec);
     g_free(link->name);
     g_free(link);
+}
+
+/* YARN goes by the source's suffix alone, and copies whatever it does not know. */
+static void warn_unless_archive(const char *url)
+{
+    static const char *const suffixes[] = {".zip", ".jar", ".tar", ".tar.gz", ".tgz"};
+    g_autofree char *path = g_ascii_strdown(url, (gssize)strcspn(url, "?"));
+
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+        if (g_str_has_suffix(path, suffixes[i]))
+            return;
+    }
+    text_warn("warning: %s is not unpacked, as its name does not end in .zip, .jar, .tar, .tar.gz or .tgz",
+              url);
 }
 
 static bool add_links(Wanted *wanted, char **arguments, const Locfs__Spec *model, GError **error)
@@ -23,6 +39,8 @@ static bool add_links(Wanted *wanted, char **arguments, const Locfs__Spec *model
         g_ptr_array_add(wanted->links, link);
         if (link->spec->url == NULL)
             return session_misuse(error, "\"%s\" is neither a URL nor a path", *argument);
+        if (model->type != LOCFS__TYPE__FILE)
+            warn_unless_archive(link->spec->url);
     }
     return true;
 }

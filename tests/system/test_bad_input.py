@@ -134,6 +134,7 @@ def test_a_bad_value_names_file_line_and_key(make_node, program, key):
         "run --policy soon true",
         "run --env =x true",
         "run --file= true",
+        "run --file /a/same --file /b/same true",
         "ls extra",
         "ls --bad",
         "ls --sort colour",

@@ -94,6 +94,18 @@ def test_plain_paths_are_taken_literally(shared):
     assert result.stdout == "".join(names) + "c#d" + "beyond the link" * 2 + "member"
 
 
+def test_an_archive_of_an_unknown_kind_is_copied_with_a_warning(shared):
+    result = shared.sh("cat a.tar.xz", "--archive", shared.file("a.tar.xz", "packed"))
+
+    assert result.stdout == "packed" and "not unpacked" in result.stderr
+
+
+def test_closed_streams_do_no_harm(shared):
+    command = ["sh", "-c", '"$@" <&- >&- 2>&-', "-", *shared.command("run", "sh", "-c", "seq 100000; exit 3")]
+
+    assert subprocess.run(command, timeout=60).returncode == 3
+
+
 def test_the_cache_outlives_a_run_and_follows_the_source(shared, http):
     url = http.add("a b.zip", make_zip({"m": b"one"}))
     path = shared.file("changing", "old")

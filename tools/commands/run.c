@@ -48,6 +48,23 @@ static GPtrArray *get_variables(const Session *session, char **settings, GError 
     return g_steal_pointer(&variables);
 }
 
+/* YARN would keep one of them, and say nothing. */
+static bool check_names_differ(const GPtrArray *links, GError **error)
+{
+    g_autoptr(GHashTable) urls = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (unsigned i = 0; i < links->len; i++) {
+        const Nmd__Link *link = links->pdata[i];
+        const char *other = g_hash_table_lookup(urls, link->name);
+
+        if (other != NULL && !g_str_has_suffix(link->name, "*"))
+            return session_misuse(error, "%s and %s would both be named \"%s\": add #NAME to one", other,
+                                  link->spec->url, link->name);
+        g_hash_table_insert(urls, link->name, link->spec->url);
+    }
+    return true;
+}
+
 bool command_run(Session *session, GError **error)
 {
     g_auto(Wanted) wanted = {0};
@@ -61,7 +78,8 @@ bool command_run(Session *session, GError **error)
         {NULL},
     };
 
-    if (!session_parse(session, options, error) || !wanted_resolve(&wanted, NULL, error))
+    if (!session_parse(session, options, error) || !wanted_resolve(&wanted, NULL, error) ||
+        !check_names_differ(wanted.links, error))
         return false;
     if (run.memory_mb < 0 || run.vcores < 0)
         return session_misuse(error, "--memory and --vcores cannot be negative");
