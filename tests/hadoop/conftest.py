@@ -23,6 +23,13 @@ SHARED_SETTINGS = {
 }
 
 
+def pytest_configure():
+    os.umask(0o022)
+    if build := os.environ.get("BUILD"):
+        folders = [os.path.abspath(f"{build}/{name}") for name in ("locfs", "nmd", "tools")]
+        os.environ["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
+
+
 @pytest.fixture(scope="session")
 def clusters():
     """clusters("kerberos,ha", {key: value}, CLUSTER_RPC_PROTECTION="integrity") is a Testbed that is up.
