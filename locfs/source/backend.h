@@ -19,6 +19,8 @@ struct Sources {
     HttpClient *http;
     Ancestors *ancestors;
     AwsKeyCache *aws_keys;
+    GMutex regions_lock;
+    GHashTable *regions;            /* S3 bucket to the region that it was found in */
     int active_webhdfs, active_kms; /* which of several addresses last answered */
 };
 
@@ -39,6 +41,7 @@ typedef struct {
     Caller caller;
     const Account *account;
     Cancel *cancel;
+    bool must_be_public;
 } Visit;
 
 /* Each `path` is absolute and decoded. Each function makes one attempt. */

@@ -73,13 +73,13 @@ static void version_by_contents(const GPtrArray *files)
     top->version = g_bytes_new(text, strlen(text));
 }
 
-static bool walk(Visit *visit, const Backend *backend, bool must_be_public, GPtrArray *files, GError **error)
+static bool walk(Visit *visit, const Backend *backend, GPtrArray *files, GError **error)
 {
     for (guint i = 0; i < files->len; i++) {
         SourceFile *file = files->pdata[i];
         g_autofree char *path = url_join_path(visit->url.path, file->path);
 
-        if (!cancel_check(visit->cancel, error) || (must_be_public && !check_mode(file, path, error)))
+        if (!cancel_check(visit->cancel, error) || (visit->must_be_public && !check_mode(file, path, error)))
             return false;
         if (file->is_dir ? !add_children(visit, backend, file, path, files, error)
                          : backend->admit != NULL && !backend->admit(visit, path, file, error))
@@ -88,8 +88,8 @@ static bool walk(Visit *visit, const Backend *backend, bool must_be_public, GPtr
     return true;
 }
 
-static GPtrArray *check_since(Visit *visit, const Backend *backend, int64_t timestamp_ms, bool must_be_public,
-                              int64_t since_us, GError **error)
+static GPtrArray *check_since(Visit *visit, const Backend *backend, int64_t timestamp_ms, int64_t since_us,
+                              GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)source_file_free);
     SourceFile *top = backend->describe(visit, visit->url.path, error);
@@ -97,9 +97,9 @@ static GPtrArray *check_since(Visit *visit, const Backend *backend, int64_t time
     if (top == NULL)
         return NULL;
     g_ptr_array_add(files, top);
-    if (!check_timestamp(top, timestamp_ms, error) || !walk(visit, backend, must_be_public, files, error))
+    if (!check_timestamp(top, timestamp_ms, error) || !walk(visit, backend, files, error))
         return NULL;
-    if (must_be_public && backend->get_mode != NULL &&
+    if (visit->must_be_public && backend->get_mode != NULL &&
         !ancestors_check(visit, backend, visit->url.path, since_us, error))
         return NULL;
     if (top->is_dir)
@@ -107,14 +107,13 @@ static GPtrArray *check_since(Visit *visit, const Backend *backend, int64_t time
     return g_steal_pointer(&files);
 }
 
-GPtrArray *check_source(Visit *visit, const Backend *backend, int64_t timestamp_ms, bool must_be_public,
-                        GError **error)
+GPtrArray *check_source(Visit *visit, const Backend *backend, int64_t timestamp_ms, GError **error)
 {
-    if (!must_be_public)
-        return check_since(visit, backend, timestamp_ms, false, 0, error);
+    if (!visit->must_be_public)
+        return check_since(visit, backend, timestamp_ms, 0, error);
 
     int64_t since_us = ancestors_enter(visit->sources->ancestors);
-    GPtrArray *files = check_since(visit, backend, timestamp_ms, true, since_us, error);
+    GPtrArray *files = check_since(visit, backend, timestamp_ms, since_us, error);
     ancestors_leave(visit->sources->ancestors);
     return files;
 }

@@ -3,5 +3,4 @@
 #include "locfs/source/backend.h"
 
 /* One attempt at source_check. */
-GPtrArray *check_source(Visit *visit, const Backend *backend, int64_t timestamp_ms, bool must_be_public,
-                        GError **error);
+GPtrArray *check_source(Visit *visit, const Backend *backend, int64_t timestamp_ms, GError **error);

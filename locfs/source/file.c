@@ -62,7 +62,7 @@ static SourceFile *describe(Visit *visit, const char *path, GError **error)
     auto_fd int fd = open_path(visit, path, error);
     SourceFile *file = fd < 0 ? NULL : describe_open(fd, path, error);
 
-    if (file != NULL && !really_lies_in_the_open(fd))
+    if (file != NULL && visit->must_be_public && !really_lies_in_the_open(fd))
         file->handle->mode &= ~(unsigned)S_IRWXO;
     return file;
 }

@@ -5,6 +5,10 @@
 #include "proto/ipc/exception.h"
 #include <string.h>
 
+enum {
+    FAILOVER_PAUSE_MS = 500
+};
+
 typedef struct {
     char *parameter; /* for the query, after a "&" */
     char *header;
@@ -102,9 +106,10 @@ HttpReply *hadoop_web_open(Visit *visit, const HadoopWebService *service, const 
 {
     unsigned count = g_strv_length((char **)service->addresses);
     unsigned first = (unsigned)g_atomic_int_get(service->active);
+    int64_t deadline_us = g_get_monotonic_time() + (int64_t)visit->sources->timeout_ms * 1000;
 
-    for (unsigned i = 0;; i++) {
-        unsigned index = (first + i) % count;
+    for (unsigned asked = 1;; asked++) {
+        unsigned index = (first + asked - 1) % count;
         g_autoptr(GError) failure = NULL;
         HttpReply *reply = ask(visit, service, service->addresses[index], target, body, &failure);
 
@@ -113,11 +118,14 @@ HttpReply *hadoop_web_open(Visit *visit, const HadoopWebService *service, const 
                 g_atomic_int_set(service->active, (int)index);
             return reply;
         }
-        if (i + 1 == count ||
-            !(error_is(failure, NODE_ERROR_UNAVAILABLE) || error_is(failure, NODE_ERROR_TIMED_OUT))) {
+        bool may_pass = error_is(failure, NODE_ERROR_UNAVAILABLE) || error_is(failure, NODE_ERROR_TIMED_OUT);
+        bool asked_all = asked % count == 0;
+        if (!may_pass || count == 1 || (asked_all && g_get_monotonic_time() >= deadline_us)) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return NULL;
         }
+        if (asked_all && !cancel_wait(visit->cancel, -1, 0, FAILOVER_PAUSE_MS, error))
+            return NULL;
     }
 }
 

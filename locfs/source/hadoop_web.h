@@ -15,8 +15,8 @@ typedef struct {
     bool token_in_header;      /* and not in the query */
 } HadoopWebService;
 
-/* Asks each address until one is active, and returns a 2xx reply. `target` is the encoded path with a query.
- * With a `body`, which is JSON, the request is a POST. */
+/* Asks each address until one is active, waiting out a failover, and returns a 2xx reply. `target` is the
+ * encoded path with a query. With a `body`, which is JSON, the request is a POST. */
 HttpReply *hadoop_web_open(Visit *visit, const HadoopWebService *service, const char *target,
                            const char *body, GError **error);
 

@@ -10,6 +10,8 @@ typedef struct HttpReply HttpReply;
 enum {
     HTTP_OK = 200,
     HTTP_PARTIAL_CONTENT = 206,
+    HTTP_MOVED = 301,
+    HTTP_BAD_REQUEST = 400,
     HTTP_PRECONDITION_FAILED = 412,
     HTTP_RANGE_NOT_SATISFIABLE = 416,
     HTTP_MAX_HEADERS = 8,

@@ -9,6 +9,10 @@
 #define EMPTY_BODY_HEADER \
     "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
+enum {
+    MAX_BUCKETS = 1024
+};
+
 typedef struct {
     WebObject object;
     AwsKeys keys;
@@ -24,7 +28,31 @@ static void signed_clear(Signed *request)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Signed, signed_clear)
 
-static bool check_reply(HttpReply *reply, GError **error)
+static char *recall_region(const Visit *visit)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->sources->regions_lock);
+
+    return g_strdup(g_hash_table_lookup(visit->sources->regions, visit->url.authority));
+}
+
+/* Asked in the wrong region, S3 names the right one. Returns whether to ask again. */
+static bool learn_region(Visit *visit, const HttpReply *reply)
+{
+    const char *region = http_reply_get_header(reply, "x-amz-bucket-region");
+    int status = http_reply_get_status(reply);
+
+    if (region == NULL || (status != HTTP_MOVED && status != HTTP_BAD_REQUEST) ||
+        !g_regex_match_simple("^[a-z0-9-]{1,40}$", region, 0, 0))
+        return false;
+    g_mutex_lock(&visit->sources->regions_lock);
+    if (g_hash_table_size(visit->sources->regions) == MAX_BUCKETS)
+        g_hash_table_remove_all(visit->sources->regions);
+    g_hash_table_insert(visit->sources->regions, g_strdup(visit->url.authority), g_strdup(region));
+    g_mutex_unlock(&visit->sources->regions_lock);
+    return true;
+}
+
+static bool check_reply(Visit *visit, HttpReply *reply, GError **error)
 {
     g_autoptr(GError) failure = NULL;
 
@@ -38,13 +66,9 @@ static bool check_reply(HttpReply *reply, GError **error)
     /* The rest of the answer can quote the request, with its session token. */
     g_autofree char *text = http_reply_read_text(reply, NULL);
     g_auto(GStrv) codes = text == NULL ? NULL : s3_xml_get_texts(text, "Code");
-    const char *region = http_reply_get_header(reply, "x-amz-bucket-region");
-    g_autoptr(GString) message = g_string_new(failure->message);
-    if (codes != NULL && codes[0] != NULL)
-        g_string_append_printf(message, ": %.100s", codes[0]);
-    if (region != NULL && error_is(failure, NODE_ERROR_FAILED))
-        g_string_append_printf(message, " (set fs.s3a.endpoint.region to %.40s)", region);
-    return error_set(error, (NodeError)failure->code, "%s", message->str);
+    bool has_code = codes != NULL && codes[0] != NULL;
+    return error_set(error, learn_region(visit, reply) ? NODE_ERROR_UNAVAILABLE : (NodeError)failure->code,
+                     "%s%s%.100s", failure->message, has_code ? ": " : "", has_code ? codes[0] : "");
 }
 
 static bool is_true(const Visit *visit, const char *name, const char *fallback)
@@ -58,7 +82,10 @@ static char *get_region(const Visit *visit, const char *endpoint)
     g_autoptr(GRegex) pattern =
         g_regex_new("[.-]([a-z]{2}(-[a-z]+)+-\\d+)\\.(vpce\\.)?amazonaws\\.com", 0, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
+    char *learned = recall_region(visit);
 
+    if (learned != NULL)
+        return learned;
     if (configured != NULL)
         return g_strdup(configured);
     if (endpoint != NULL && g_regex_match(pattern, endpoint, 0, &match))
@@ -161,7 +188,7 @@ static bool get_page(Visit *visit, const char *prefix, const char *position, Pag
     g_autoptr(HttpReply) reply =
         http_open(visit->sources->http, &request.object.request, visit->cancel, error);
     g_autofree char *xml =
-        reply != NULL && check_reply(reply, error) ? http_reply_read_text(reply, error) : NULL;
+        reply != NULL && check_reply(visit, reply, error) ? http_reply_read_text(reply, error) : NULL;
     if (xml == NULL)
         return false;
     *page = (Page){s3_xml_get_texts(xml, "Contents/Key"), s3_xml_get_texts(xml, "CommonPrefixes/Prefix"),

@@ -34,7 +34,9 @@ Sources *sources_new(const Conf *conf, SourceOpenFunc open, void *open_data, GEr
                   .hdfs = hdfs,
                   .http = http_client_new((int)timeout_ms, conf_get(conf, "locfs.source.ca-file", NULL)),
                   .ancestors = ancestors_new(),
-                  .aws_keys = aws_key_cache_new()};
+                  .aws_keys = aws_key_cache_new(),
+                  .regions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    g_mutex_init(&sources->regions_lock);
     return sources;
 }
 
@@ -42,6 +44,8 @@ void sources_free(Sources *sources)
 {
     if (sources == NULL)
         return;
+    g_hash_table_unref(sources->regions);
+    g_mutex_clear(&sources->regions_lock);
     aws_key_cache_free(sources->aws_keys);
     ancestors_free(sources->ancestors);
     http_client_free(sources->http);
@@ -103,9 +107,10 @@ GPtrArray *source_check(Sources *sources, const char *url, int64_t timestamp_ms,
     /* The RPC client has already been as patient as Hadoop's. */
     int attempts = backend == &hdfs_backend ? 1 : MIN_ATTEMPTS;
 
+    visit.must_be_public = must_be_public;
     for (int attempt = 0; backend != NULL && pause_before(attempt, cancel, error); attempt++) {
         g_autoptr(GError) failure = NULL;
-        GPtrArray *files = check_source(&visit, backend, timestamp_ms, must_be_public, &failure);
+        GPtrArray *files = check_source(&visit, backend, timestamp_ms, &failure);
 
         if (files != NULL)
             return files;

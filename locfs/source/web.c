@@ -62,7 +62,7 @@ static HttpReply *probe(Visit *visit, const WebObject *object, GError **error)
         http_reply_free(reply);
         reply = http_open(visit->sources->http, &object->request, visit->cancel, error);
     }
-    if (reply == NULL || !object->check(reply, error))
+    if (reply == NULL || !object->check(visit, reply, error))
         return NULL;
     /* Taking the byte keeps the connection. */
     if (http_reply_get_status(reply) == HTTP_PARTIAL_CONTENT && get_file_size(reply) > 0) {
@@ -130,7 +130,7 @@ static bool read_versioned(Visit *visit, const WebObject *object, const char *ve
         return false;
     int status = http_reply_get_status(reply);
     bool refused = status == HTTP_PRECONDITION_FAILED || status == HTTP_RANGE_NOT_SATISFIABLE;
-    if (!refused && !object->check(reply, error))
+    if (!refused && !object->check(visit, reply, error))
         return false;
     if (refused || !is_same_version(reply, size, condition))
         return error_set(error, NODE_ERROR_CHANGED,
@@ -148,7 +148,7 @@ static bool read_unversioned(Visit *visit, const WebObject *object, Sink *sink, 
     g_autoptr(HttpReply) reply = http_open(visit->sources->http, &object->request, visit->cancel, error);
     g_autoptr(GError) failure = NULL;
 
-    if (reply == NULL || !object->check(reply, error))
+    if (reply == NULL || !object->check(visit, reply, error))
         return false;
     if (http_reply_get_status(reply) == HTTP_PARTIAL_CONTENT)
         return error_set(error, NODE_ERROR_CORRUPT, "the server sent a range when asked for the whole file");
@@ -174,7 +174,7 @@ bool web_read(Visit *visit, const WebObject *object, const SourceFile *file, uin
     return read_unversioned(visit, object, sink, error);
 }
 
-static bool check_status(HttpReply *reply, GError **error)
+static bool check_status(Visit *visit G_GNUC_UNUSED, HttpReply *reply, GError **error)
 {
     return http_reply_check(reply, error);
 }

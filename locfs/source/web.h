@@ -3,7 +3,7 @@
 #include "locfs/source/backend.h"
 
 /* Turns a reply that is not 2xx into an error. */
-typedef bool (*WebCheckFunc)(HttpReply *reply, GError **error);
+typedef bool (*WebCheckFunc)(Visit *visit, HttpReply *reply, GError **error);
 
 typedef struct {
     HttpRequest request;

@@ -15,6 +15,7 @@ bool exception_to_error(const char *class_name, const char *message, GError **er
         {".StandbyException", NODE_ERROR_UNAVAILABLE},
         {".RetriableException", NODE_ERROR_UNAVAILABLE},
         {".ObserverRetryOnActiveException", NODE_ERROR_UNAVAILABLE},
+        {".SafeModeException", NODE_ERROR_UNAVAILABLE},
         {".FileNotFoundException", NODE_ERROR_NOT_FOUND},
         {".AccessControlException", NODE_ERROR_DENIED},
         {".AuthorizationException", NODE_ERROR_DENIED},

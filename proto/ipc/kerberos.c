@@ -15,7 +15,7 @@ struct Kerberos {
     GMutex lock;
     krb5_context context;
     krb5_keytab keys;
-    char *principal_pattern, *default_realm;
+    char *principal_pattern, *keytab_path, *default_realm;
     /* Each login gets its own cache. The one before it stays for handshakes that are under way. */
     krb5_ccache tickets, previous_tickets;
     time_t renew_at, ends_at;
@@ -33,7 +33,7 @@ static bool fail(Kerberos *kerberos, krb5_error_code code, const char *action, c
     return false;
 }
 
-static krb5_error_code copy_entries(Kerberos *kerberos, krb5_keytab file)
+static krb5_error_code copy_entries(Kerberos *kerberos, krb5_keytab file, krb5_keytab copy)
 {
     krb5_kt_cursor cursor;
     krb5_keytab_entry entry;
@@ -44,7 +44,7 @@ static krb5_error_code copy_entries(Kerberos *kerberos, krb5_keytab file)
     while (code == 0) {
         code = krb5_kt_next_entry(kerberos->context, file, &entry, &cursor);
         if (code == 0) {
-            code = krb5_kt_add_entry(kerberos->context, kerberos->keys, &entry);
+            code = krb5_kt_add_entry(kerberos->context, copy, &entry);
             krb5_free_keytab_entry_contents(kerberos->context, &entry);
         }
     }
@@ -52,20 +52,33 @@ static krb5_error_code copy_entries(Kerberos *kerberos, krb5_keytab file)
     return code == KRB5_KT_END ? 0 : code;
 }
 
-static bool load_keys(Kerberos *kerberos, const char *path, GError **error)
+static void close_keytab(Kerberos *kerberos, krb5_keytab keytab)
 {
-    g_autofree char *file_name = g_strconcat("FILE:", path, NULL);
-    g_autofree char *memory_name = g_strdup_printf("MEMORY:%p", (void *)kerberos);
+    if (keytab != NULL)
+        krb5_kt_close(kerberos->context, keytab);
+}
+
+/* A failure leaves the keys as they were. */
+static bool load_keys(Kerberos *kerberos, GError **error)
+{
+    g_autofree char *file_name = g_strconcat("FILE:", kerberos->keytab_path, NULL);
+    g_autofree char *id = g_uuid_string_random();
+    g_autofree char *memory_name = g_strconcat("MEMORY:", id, NULL);
     krb5_keytab file = NULL;
-    krb5_error_code code = krb5_kt_resolve(kerberos->context, memory_name, &kerberos->keys);
+    krb5_keytab copy = NULL;
+    krb5_error_code code = krb5_kt_resolve(kerberos->context, memory_name, &copy);
 
     if (code == 0)
         code = krb5_kt_resolve(kerberos->context, file_name, &file);
-    if (code == 0) {
-        code = copy_entries(kerberos, file);
-        krb5_kt_close(kerberos->context, file);
-    }
-    return code == 0 || fail(kerberos, code, "read the keytab", path, error);
+    if (code == 0)
+        code = copy_entries(kerberos, file, copy);
+    if (code != 0)
+        fail(kerberos, code, "read the keytab", kerberos->keytab_path, error);
+    close_keytab(kerberos, file);
+    close_keytab(kerberos, code == 0 ? kerberos->keys : copy);
+    if (code == 0)
+        kerberos->keys = copy;
+    return code == 0;
 }
 
 Kerberos *kerberos_new(const char *principal, const char *keytab_path, GError **error)
@@ -76,9 +89,10 @@ Kerberos *kerberos_new(const char *principal, const char *keytab_path, GError **
 
     g_mutex_init(&kerberos->lock);
     kerberos->principal_pattern = g_strdup(principal);
+    kerberos->keytab_path = g_strdup(keytab_path);
     if (code != 0)
         fail(kerberos, code, "read", "krb5.conf", error);
-    if (code != 0 || !load_keys(kerberos, keytab_path, error)) {
+    if (code != 0 || !load_keys(kerberos, error)) {
         kerberos_free(kerberos);
         return NULL;
     }
@@ -97,11 +111,11 @@ void kerberos_free(Kerberos *kerberos)
 {
     drop_tickets(kerberos, kerberos->tickets);
     drop_tickets(kerberos, kerberos->previous_tickets);
-    if (kerberos->keys != NULL)
-        krb5_kt_close(kerberos->context, kerberos->keys);
+    close_keytab(kerberos, kerberos->keys);
     krb5_free_context(kerberos->context);
     g_mutex_clear(&kerberos->lock);
     g_free(kerberos->principal_pattern);
+    g_free(kerberos->keytab_path);
     g_free(kerberos->default_realm);
     g_free(kerberos);
 }
@@ -153,6 +167,8 @@ static bool log_in(Kerberos *kerberos, GError **error)
     krb5_ccache tickets = NULL;
     krb5_error_code code = krb5_cc_new_unique(kerberos->context, "MEMORY", NULL, &tickets);
 
+    /* The keys may have been rotated. A process that can no longer read them goes on with its copy. */
+    load_keys(kerberos, NULL);
     if (code == 0)
         code = request_ticket(kerberos, name, tickets);
     if (code != 0) {

@@ -1,5 +1,6 @@
 #include "proto/ipc/sasl.h"
 #include "common/error.h"
+#include "proto/ipc/rc4.h"
 #include <gssapi/gssapi.h>
 #include <sasl/sasl.h>
 #include <sasl/saslplug.h>
@@ -372,12 +373,14 @@ bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError 
     if (session->complete || input.size > MAX_TOKEN)
         return fail(session, SASL_BADPROT, error);
     session->started = true;
+    rc4_set_shared(true);
     if (opens)
         code = sasl_server_start(session->connection, DIGEST_MD5, NULL, 0, &out, &out_size);
     else if (session->is_server)
         code = sasl_server_step(session->connection, in, (unsigned)input.size, &out, &out_size);
     else
         code = sasl_client_step(session->connection, in, (unsigned)input.size, NULL, &out, &out_size);
+    rc4_set_shared(false);
     if (code != SASL_OK && code != SASL_CONTINUE)
         return fail(session, code, error);
 

@@ -152,8 +152,8 @@ def test_keys_come_from_the_environment(s3):
 class Mock(BaseHTTPRequestHandler):
     """Stands in for an instance's metadata service, and for a bucket that records what it is sent."""
 
-    def reply(self, text: str, **headers: str) -> None:
-        self.send_response(200)
+    def reply(self, text: str, status: int = 200, **headers: str) -> None:
+        self.send_response(status)
         for name, value in {"Content-Length": len(text), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
@@ -164,7 +164,9 @@ class Mock(BaseHTTPRequestHandler):
         self.reply("pass")
 
     def do_GET(self) -> None:
-        if self.path.startswith("/bucket/"):
+        if self.path.startswith("/far/") and "/ap-south-1/" not in self.headers["Authorization"]:
+            self.reply("", 301, x_amz_bucket_region="ap-south-1")
+        elif self.path.startswith(("/bucket/", "/far/")):
             self.server.seen.append(self.headers)
             self.reply("data", **({"x_amz_meta_x_amz_key_v2": "key"} if "sealed" in self.path else {}))
         elif self.headers["X-aws-ec2-metadata-token"] != "pass":
@@ -197,6 +199,11 @@ def test_instance_keys_are_fetched_once_and_sign_requests(mock):
         assert headers["x-amz-security-token"] == "session"
         assert "Credential=temporary/" in headers["Authorization"]
         assert "/eu-west-2/s3/" in headers["Authorization"]
+
+
+def test_bucket_is_found_in_its_own_region(mock):
+    with node_of(settings=KEYS | {"fs.s3a.endpoint": mock.url}) as node:
+        assert node.sh("cat f", "--file", "s3a://far/f").stdout == "data"
 
 
 def test_ciphertext_is_never_served(mock):

@@ -6,6 +6,7 @@ import re
 import ssl
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -136,6 +137,12 @@ def test_new_last_modified_is_a_new_version(node, server):
 def test_file_without_validators_is_never_served_stale(node, server):
     assert_arrives(node, server.set(headers={}))
     assert_arrives(node, server.set(data=OTHER), data=OTHER)
+
+
+def test_file_without_validators_serves_many_at_once(node, server):
+    url = server.set(headers={})
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda _: assert_arrives(node, url), range(6)))
 
 
 def test_wrong_range_is_refused(node, server):

@@ -1,6 +1,7 @@
 #include "common/error.h"
 #include "proto/ipc/sasl.h"
 #include "tests/unit/wire/check.h"
+#include <malloc.h>
 
 typedef struct {
     SaslSession *client, *server;
@@ -112,6 +113,20 @@ static void wrapped_data_arrives_unless_altered(void **state G_GNUC_UNUSED)
     }
 }
 
+static void private_sessions_leave_no_memory_behind(void **state G_GNUC_UNUSED)
+{
+    size_t used[12];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(used); i++) {
+        Pair pair = {0};
+
+        assert_true(shake_hands(&pair, "known", "secret", PROTECTION_PRIVACY, PROTECTION_PRIVACY, NULL));
+        pair_clear(&pair);
+        used[i] = mallinfo2().uordblks;
+    }
+    assert_true(used[G_N_ELEMENTS(used) - 1] < used[3] + 100000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +135,7 @@ int main(void)
         cmocka_unit_test(wrong_password_is_denied),
         cmocka_unit_test(unknown_token_gives_the_callbacks_error),
         cmocka_unit_test(wrapped_data_arrives_unless_altered),
+        cmocka_unit_test(private_sessions_leave_no_memory_behind),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
