@@ -10,6 +10,11 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
+# Older clangs call a variable unused if it is there only for its cleanup.
+if cc.get_id() == 'clang' and cc.version().version_compare('< 15')
+  add_project_arguments('-Wno-unused-variable', language: 'c')
+endif
+
 root = include_directories('.')
 glib = dependency('glib-2.0', version: '>= 2.66')
 threads = dependency('threads')

@@ -335,6 +335,11 @@ void db_commit(Db *db)
         g_array_index(waiters, Waiter, i).done(g_array_index(waiters, Waiter, i).data);
 }
 
+void db_sync(Db *db)
+{
+    CALL(db, mdb_env_sync(db->env, true));
+}
+
 void db_commit_soon(Db *db, void (*done)(void *data), void *data)
 {
     Waiter waiter = {done, data};

@@ -80,7 +80,9 @@ void db_delete(Db *db, DbTable table, DbKey key);
 /* Borrowed. Changes to it are stored with the batch. */
 Tracker__Meta *db_get_meta(Db *db);
 
+/* A power cut can undo the last commit, unless db_sync has followed it. Any thread may call that. */
 void db_commit(Db *db);
+void db_sync(Db *db);
 /* Commits once the loop has nothing else to do, or after a few milliseconds, and then calls `done`, if given.
  */
 void db_commit_soon(Db *db, void (*done)(void *data), void *data);

@@ -162,7 +162,8 @@ void claim_report_localized(Claim *claim)
 
 void claim_report_failure(Claim *claim, const char *cause)
 {
-    g_autofree char *text = g_strdup_printf("cannot localize %s: %s", claim->spec->url, cause);
+    g_autofree char *url = url_without_secrets(claim->spec->url);
+    g_autofree char *text = g_strdup_printf("cannot localize %s: %s", url, cause);
     Locfs__Message event = LOCFS__MESSAGE__INIT;
     Locfs__Failed failed = LOCFS__FAILED__INIT;
 
@@ -196,7 +197,8 @@ static void resume(Claim *claim)
     bool found = tracker_resume(worker->tracker, claim->spec->held_id, &claim->hold);
     const Tracker__Resource *record = found ? claim->hold.resource->record : NULL;
     const Disk *disk = record == NULL ? NULL : disks_find(worker->disks, record->disk);
-    g_autofree char *lost = g_strdup_printf("lost %s: %s", claim->spec->url,
+    g_autofree char *url = url_without_secrets(claim->spec->url);
+    g_autofree char *lost = g_strdup_printf("lost %s: %s", url,
                                             disk == NULL ? "it is no longer in the cache"
                                                          : "locfs was restarted and its mount replaced");
 
@@ -408,7 +410,8 @@ void holders_on_wait(Content *content, int64_t blocked_us)
 static void break_resource(Holders *holders, TrackerResource *resource, const char *cause)
 {
     g_autoptr(GPtrArray) containers = list_containers(resource);
-    g_autofree char *text = g_strdup_printf("cannot read %s: %s", resource->key->url, cause);
+    g_autofree char *url = url_without_secrets(resource->key->url);
+    g_autofree char *text = g_strdup_printf("cannot read %s: %s", url, cause);
     Tracker__Resource record = *resource->record;
 
     record.breakage = text;
@@ -422,12 +425,13 @@ void holders_on_breakage(Content *content, const GError *cause)
 {
     Worker *worker = content->worker;
     g_autoptr(GArray) ids = tracker_list_held(worker->tracker);
+    g_autofree char *url = url_without_secrets(content->layout->url);
     bool can_kill = worker->holders->is_synced || !has_open_application(worker);
 
     if (!cancel_check(content->cancel, NULL))
         return;
-    g_warning("resource %" G_GUINT64_FORMAT ": cannot read %s: %s%s", content->id, content->layout->url,
-              cause->message, can_kill ? "" : "; its readers wait for nmd");
+    g_warning("resource %" G_GUINT64_FORMAT ": cannot read %s: %s%s", content->id, url, cause->message,
+              can_kill ? "" : "; its readers wait for nmd");
     if (error_is(cause, NODE_ERROR_DISK))
         disk_suspect(content->disk);
     if (!can_kill)

@@ -78,7 +78,9 @@ static void use_cached_or_fail(Worker *worker, Claim *claim, const GError *error
         claim_report_failure(claim, error->message);
         return;
     }
-    claim->warning = g_strdup_printf("using the cached copy of %s: %s", claim->spec->url, error->message);
+    g_autofree char *url = url_without_secrets(claim->spec->url);
+
+    claim->warning = g_strdup_printf("using the cached copy of %s: %s", url, error->message);
     request(worker, claim);
 }
 

@@ -3,7 +3,9 @@
 #include "locfs/cache/scopes.h"
 
 enum {
-    MAX_RESTING = 64
+    MAX_RESTING = 64,
+    /* Each mount is a row in df. */
+    REST_S = 30,
 };
 
 struct Overlays {
@@ -18,6 +20,7 @@ struct Overlay {
     char *path;
     Account *owner;
     GList resting_link; /* has data while it is in the queue */
+    guint rest_timer;
     atomic_bool in_use;
     _Atomic uint64_t written_bytes;
 
@@ -53,6 +56,13 @@ Overlays *overlays_new(Worker *worker)
     return overlays;
 }
 
+static void end_rest(Overlays *overlays, Overlay *overlay)
+{
+    if (g_steal_pointer(&overlay->resting_link.data) != NULL)
+        g_queue_unlink(&overlays->resting, &overlay->resting_link);
+    g_clear_handle_id(&overlay->rest_timer, g_source_remove);
+}
+
 static Overlay *get(Overlays *overlays, const Tracker__Resource *resource, const char *path, Disk *disk)
 {
     Overlay *overlay = g_hash_table_lookup(overlays->by_id, &resource->id);
@@ -68,8 +78,7 @@ static Overlay *get(Overlays *overlays, const Tracker__Resource *resource, const
         g_mutex_init(&overlay->lock);
         g_hash_table_insert(overlays->by_id, &overlay->id, overlay);
     }
-    if (g_steal_pointer(&overlay->resting_link.data) != NULL)
-        g_queue_unlink(&overlays->resting, &overlay->resting_link);
+    end_rest(overlays, overlay);
     return overlay_ref(overlay);
 }
 
@@ -159,15 +168,22 @@ static void on_measured(void *data)
     overlay_unref(overlay);
 }
 
+static gboolean unmount_rested(void *data)
+{
+    Overlay *overlay = data;
+
+    end_rest(overlay->disk->worker->overlays, overlay);
+    disk_submit(overlay->disk, PRIORITY_BACKGROUND, unmount_if_unused, on_unmounted, overlay_ref(overlay));
+    return G_SOURCE_REMOVE;
+}
+
 void overlays_rest(Overlays *overlays, Overlay *overlay)
 {
     overlay->in_use = false;
     overlay->resting_link.data = overlay;
     g_queue_push_tail_link(&overlays->resting, &overlay->resting_link);
     disk_submit(overlay->disk, PRIORITY_BACKGROUND, measure, on_measured, overlay_ref(overlay));
-    if (overlays->resting.length > MAX_RESTING) {
-        Overlay *oldest = g_steal_pointer(&g_queue_pop_head_link(&overlays->resting)->data);
-
-        disk_submit(oldest->disk, PRIORITY_BACKGROUND, unmount_if_unused, on_unmounted, overlay_ref(oldest));
-    }
+    overlay->rest_timer = g_timeout_add_seconds(REST_S, unmount_rested, overlay);
+    if (overlays->resting.length > MAX_RESTING)
+        unmount_rested(g_queue_peek_head(&overlays->resting));
 }

@@ -337,7 +337,7 @@ static void prepare_new(Preparation *preparation)
     const Disk *first = disks_get(preparation->worker->disks, 0);
 
     preparation->worker->counters.misses++;
-    download->name = download_get_name(download->key->url, &preparation->error);
+    download->name = url_get_name(download->key->url, &preparation->error);
     if (download->name != NULL && !move_to_next_disk(preparation))
         error_format(&preparation->error, NODE_ERROR_DISK, "no local dir is usable (%s: %s)", first->path,
                      first->problem);
@@ -422,6 +422,9 @@ static void on_unheld(TrackerResource *resource, void *data)
     Worker *worker = data;
     g_autofree Usage *usage = get_usage(resource);
 
+    /* The next request would find a new record, which the kernel could not be shown yet. */
+    if (usage->is_new)
+        db_commit(worker->db);
     abandon(usage);
     if (usage->overlay != NULL) {
         overlays_rest(worker->overlays, usage->overlay);

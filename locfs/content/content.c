@@ -4,14 +4,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-char *url_get_authority(const char *url)
-{
-    const char *slashes = strstr(url, "//");
-    const char *start = slashes == NULL ? url : slashes + 2;
-
-    return g_strndup(url, (size_t)(start - url) + strcspn(start, "/?"));
-}
-
 static SourceFile **make_files(const Tracker__Layout *layout)
 {
     SourceFile **files = g_new(SourceFile *, layout->n_parts);

@@ -5,6 +5,7 @@
 #include "locfs/content/bits.h"
 #include "locfs/content/blob.h"
 #include "locfs/content/caller.h"
+#include "locfs/content/url.h"
 
 enum {
     /* The unit of fetching. Each source file starts a new chunk. Part of the tracker's format. */
@@ -115,6 +116,3 @@ static inline bool entry_is_zip_member(const IndexEntry *entry)
 {
     return entry->kind == INDEX_ZIP_STORED || entry->kind == INDEX_ZIP_DEFLATED;
 }
-
-/* The scheme and authority of a URL. */
-char *url_get_authority(const char *url);

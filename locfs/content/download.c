@@ -14,23 +14,6 @@ enum {
     FINGERPRINT_MIN_BYTES = 4 << 20,
 };
 
-char *download_get_name(const char *url, GError **error)
-{
-    g_autofree char *path = NULL;
-
-    if (!g_uri_split(url, G_URI_FLAGS_PARSE_RELAXED, NULL, NULL, NULL, NULL, &path, NULL, NULL, error))
-        return NULL;
-    g_autofree char *name = g_path_get_basename(path);
-
-    if (g_str_equal(name, "/") || g_str_equal(name, ".") || g_str_equal(name, ".."))
-        error_format(error, NODE_ERROR_INVALID, "the URL does not end in a name");
-    else if (strlen(name) > NAME_MAX)
-        error_format(error, NODE_ERROR_LIMIT, "the name is longer than %d bytes", NAME_MAX);
-    else
-        return g_steal_pointer(&name);
-    return NULL;
-}
-
 static void hash_field(GChecksum *checksum, const void *bytes, uint64_t size)
 {
     g_checksum_update(checksum, (const guchar *)&size, sizeof size);

@@ -38,6 +38,3 @@ void download_discard(Download *download);
 bool download_resume(Download *download, bool *is_stale, GError **error);
 
 void download_get_version(const GPtrArray *files, uint8_t version[DB_DIGEST_SIZE]);
-
-/* The last part of the URL's path, decoded. */
-char *download_get_name(const char *url, GError **error);

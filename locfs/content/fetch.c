@@ -401,8 +401,9 @@ static void stop_fill(Content *content, const GError *error)
         g_timeout_add(FILL_RETRY_MS, retry_fill, content_ref(content));
         return;
     }
-    g_message("resource %" G_GUINT64_FORMAT ": stopped prefetching %s: %s", content->id, content->layout->url,
-              error->message);
+    g_autofree char *url = url_without_secrets(content->layout->url);
+
+    g_message("resource %" G_GUINT64_FORMAT ": stopped prefetching %s: %s", content->id, url, error->message);
     g_free(content->failure);
     content->failure = g_strdup(error->message);
 }

@@ -12,4 +12,5 @@ locfs_sources += files(
   'settle.c',
   'share.c',
   'upkeep.c',
+  'url.c',
 )

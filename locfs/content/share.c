@@ -189,6 +189,7 @@ void share_apply(Sharing *sharing)
 
     if (sharing->loans == NULL)
         return;
+    db_sync(content->worker->db);
     g_rw_lock_writer_lock(&content->loans_lock);
     content->loans = g_steal_pointer(&sharing->loans);
     g_rw_lock_writer_unlock(&content->loans_lock);

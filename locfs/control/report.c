@@ -224,9 +224,12 @@ void report_add(Report *report, const Subject *subject)
     const Tracker__Resource *record = subject->record;
     const Download *download = subject->held == NULL ? NULL : prepare_get_download(subject->held);
 
+    g_autofree char *public_url =
+        peer_may_change(report->call->peer, subject->scope) ? NULL : url_without_secrets(subject->key->url);
+
     locfs__resource__init(row);
     row->id = subject->id;
-    row->url = keep(report, subject->key->url);
+    row->url = keep(report, public_url != NULL ? public_url : subject->key->url);
     row->visibility = get_visibility(subject);
     row->type = subject->key->type;
     row->timestamp_ms = subject->key->timestamp_ms;

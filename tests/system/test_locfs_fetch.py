@@ -245,3 +245,18 @@ def test_server_without_ranges_is_read_once(locfs, http, name, pack):
     del http.files[name]
 
     assert (path / "m" if path.is_dir() else path).read_bytes() == data
+
+
+def test_secrets_in_a_url_reach_no_log(node, http):
+    url = http.url("missing").replace("//", "//user:hunter2@") + "?signature=hunter3"
+
+    result = node.sh("true", "--file", url, check=False)
+
+    assert http.url("missing") in result.stderr
+    assert "hunter" not in node.log("locfs") + node.log("nmd")
+
+
+def test_name_that_is_not_utf_8_is_kept(node):
+    source = node.file(os.fsdecode(b"caf\xe9"), b"1")
+
+    assert node.sh("cat caf*", "--file", source).stdout == "1"
