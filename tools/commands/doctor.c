@@ -165,16 +165,16 @@ static void check_dir(Report *report, const char *key, const char *dir, const Di
     g_autoptr(GString) room = g_string_new(NULL);
 
     text_append_size(room, (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize);
-    if (g_str_equal(key, NM "local-dirs") &&
-        (disk.f_type == OVERLAYFS_SUPER_MAGIC || disk.f_type == NFS_SUPER_MAGIC))
-        note(report, MISSING, key, "use a directory on a local disk",
-             "%s is on overlayfs or NFS, which cannot hold writes to private archives", dir);
-    else if (limits->enabled && disk.f_blocks > 0 && used_percent > limits->full_percent)
+    bool takes_no_overlay = g_str_equal(key, NM "local-dirs") &&
+                            (disk.f_type == OVERLAYFS_SUPER_MAGIC || disk.f_type == NFS_SUPER_MAGIC);
+
+    if (limits->enabled && disk.f_blocks > 0 && used_percent > limits->full_percent)
         note(report, MISSING, key,
              "free some space, or raise " NM "disk-health-checker.max-disk-utilization-per-disk-percentage",
              "%s is %.0f%% full, so it would take no work", dir, used_percent);
     else
-        note(report, WORKS, key, NULL, "%s, with %s free", dir, room->str);
+        note(report, WORKS, key, NULL, "%s, with %s free%s", dir, room->str,
+             takes_no_overlay ? " (on overlayfs or NFS, so writes to private archives stay in memory)" : "");
 }
 
 /* The daemons' own checks report a malformed value. */
