@@ -9,6 +9,7 @@
 #include "locfs/keeper/outcome.h"
 #include "locfs/keeper/session.h"
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -181,11 +182,12 @@ static void keep_connection(Grant *grant, int *socket)
 static bool has_deadline(CallKind kind)
 {
     return kind != CALL_REMOVE_APPLICATION && kind != CALL_DISCARD_OVERLAY && kind != CALL_MEASURE_OVERLAY &&
-           kind != CALL_RESET_DISK;
+           kind != CALL_RESET_DISK && kind != CALL_REMOVE_STRAYS;
 }
 
 /* `fd` is given for the calls that return a descriptor. */
-static bool call_helper(Grant *grant, const Call *call, int *fd, uint64_t *value, GError **error)
+static bool call_with(Grant *grant, const Call *call, int attachment, int *fd, uint64_t *value,
+                      GError **error)
 {
     int timeout_ms = (int)grant->estate->settings->disk_timeout_ms;
     auto_fd int socket = take_connection(grant, error);
@@ -193,7 +195,7 @@ static bool call_helper(Grant *grant, const Call *call, int *fd, uint64_t *value
 
     if (socket < 0)
         return false;
-    fd_send(socket, call, sizeof *call, NULL, 0);
+    fd_send(socket, call, sizeof *call, &attachment, attachment >= 0);
     if (has_deadline(call->kind) && !cancel_wait(NULL, socket, POLLIN, timeout_ms, NULL))
         return error_set(error, NODE_ERROR_TIMED_OUT, "%s: no answer from the filesystem in %d ms",
                          call->kind == CALL_OPEN_FILE ? call->path : grant_get_disk_path(grant, call->disk),
@@ -208,6 +210,11 @@ static bool call_helper(Grant *grant, const Call *call, int *fd, uint64_t *value
         return true;
     g_propagate_error(error, g_steal_pointer(&failure));
     return false;
+}
+
+static bool call_helper(Grant *grant, const Call *call, int *fd, uint64_t *value, GError **error)
+{
+    return call_with(grant, call, -1, fd, value, error);
 }
 
 static bool copy_text(char *field, size_t size, const char *text, GError **error)
@@ -265,6 +272,15 @@ bool grant_remove_application(Grant *grant, unsigned disk, const char *user, con
                               GError **error)
 {
     return call_about_user(grant, &(Call){CALL_REMOVE_APPLICATION, disk}, user, application, error);
+}
+
+bool grant_remove_strays(Grant *grant, unsigned disk, const char *live, GError **error)
+{
+    auto_fd int list = memfd_create("applications", MFD_CLOEXEC);
+
+    if (list < 0 || !fd_write(list, live, strlen(live)))
+        return error_set_errno(error, "cannot write the list of applications");
+    return call_with(grant, &(Call){CALL_REMOVE_STRAYS, disk, strlen(live)}, list, NULL, NULL, error);
 }
 
 bool grant_mount_overlay(Grant *grant, unsigned disk, uint64_t resource_id, uint64_t content_id,

@@ -5,7 +5,7 @@
 #include <fuse_lowlevel.h>
 
 /* Under each mount, the real local dir holds .locfs/, with store/ (the worker's), scratch/<user> and
- * overlay/<resource id>. The FUSE tree has an unlisted directory of that name too, with
+ * overlay/<boot>/<resource id>. The FUSE tree has an unlisted directory of that name too, with
  * scopes/<scope id>, a user's or an application's filecache, and trees/<content id>, an overlay's lower
  * layer. Its usercache/<user> is an empty mount point. */
 #define LOCFS_HIDDEN ".locfs"
@@ -73,8 +73,11 @@ bool grant_mount_application(Grant *grant, unsigned disk, const char *user, cons
 /* Detaches every mount in that directory, and deletes it. */
 bool grant_remove_application(Grant *grant, unsigned disk, const char *user, const char *application,
                               GError **error);
+/* Deletes the directories of applications that are neither mounted nor on a line of `live`. A power cut can
+ * bring deleted ones back, and a lost tracker forgets them. */
+bool grant_remove_strays(Grant *grant, unsigned disk, const char *live, GError **error);
 
-/* Mounts overlay/<resource id> over trees/<content id> at `target`, a path below the local dir. The root
+/* Mounts the resource's overlay over trees/<content id> at `target`, a path below the local dir. The root
  * gets that owner, mode 0700 and that time. Earlier writes are kept, unless the machine has booted since. */
 bool grant_mount_overlay(Grant *grant, unsigned disk, uint64_t resource_id, uint64_t content_id,
                          const char *target, const Account *owner, int64_t mtime_ns, GError **error);

@@ -15,6 +15,7 @@ enum {
     WATCH_INTERVAL_MS = 1000,
     /* Opens that hang keep their threads after the worker has given up on them. */
     MAX_OPENS = 2048,
+    MAX_LIST_BYTES = 64 << 20,
 };
 
 typedef struct {
@@ -128,7 +129,51 @@ static bool work_on_volume(const Volume *volume, const Settings *settings, const
     }
 }
 
-static bool perform(Helper *helper, Call *call, Result *result, GError **error)
+static char *name_subject(unsigned disk, const char *user, const char *application)
+{
+    return g_strdup_printf("%u/%s/%s", disk, user, application);
+}
+
+typedef struct {
+    Helper *helper;
+    unsigned disk;
+    GHashTable *live;
+} Sweep;
+
+static void remove_if_stray(const Tenant *tenant, void *data)
+{
+    const Sweep *sweep = data;
+    const Volume *volume = &sweep->helper->estate->volumes[sweep->disk];
+    g_autofree char *subject = name_subject(sweep->disk, tenant->user, tenant->application);
+    g_autoptr(GError) error = NULL;
+
+    if (g_hash_table_contains(sweep->live, tenant->application))
+        return;
+    begin_turn(sweep->helper, subject);
+    /* One that is mounted was opened after the list was made. */
+    if (!scratch_application_is_mounted(volume, tenant) &&
+        !scratch_remove_application(volume, tenant, &error))
+        g_warning("%s: %s", volume->path, error->message);
+    end_turn(sweep->helper, subject);
+}
+
+static bool remove_strays(Helper *helper, const Call *call, int list, GError **error)
+{
+    g_autoptr(GHashTable) live = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t size = MIN(call->id, (uint64_t)MAX_LIST_BYTES);
+    g_autofree char *text = g_malloc0(size + 1);
+    char *rest = text;
+
+    if (size != call->id || !fd_read_at(list, text, size, 0))
+        return error_set(error, NODE_ERROR_INVALID, "cannot read the list of applications");
+    for (char *name; (name = strsep(&rest, "\n")) != NULL;)
+        g_hash_table_add(live, name);
+    scratch_visit_applications(&helper->estate->volumes[call->disk], remove_if_stray,
+                               &(Sweep){helper, call->disk, live});
+    return true;
+}
+
+static bool perform(Helper *helper, Call *call, int attachment, Result *result, GError **error)
 {
     if (!check_call(helper->estate, call, error))
         return false;
@@ -140,9 +185,12 @@ static bool perform(Helper *helper, Call *call, Result *result, GError **error)
         return error_set(error, NODE_ERROR_DISK, "cannot mount %s: %s", volume->path,
                          volume->problem->message);
 
+    if (call->kind == CALL_REMOVE_STRAYS)
+        return remove_strays(helper, call, attachment, error);
+
     /* Measuring changes nothing, and can take long. */
     g_autofree char *subject = names_user(call)
-                                   ? g_strdup_printf("%u/%s/%s", call->disk, call->user, call->application)
+                                   ? name_subject(call->disk, call->user, call->application)
                                    : g_strdup_printf("%u#%" G_GUINT64_FORMAT "%s", call->disk, call->id,
                                                      call->kind == CALL_MEASURE_OVERLAY ? "?" : "");
     begin_turn(helper, subject);
@@ -159,15 +207,17 @@ static void *serve_connection(void *data)
     auto_fd int socket = job->number;
     Call call;
 
-    while (fd_receive(socket, &call, sizeof call, NULL, NULL) == sizeof call) {
+    for (;;) {
+        auto_fd int attachment = -1;
         g_autoptr(GError) error = NULL;
         Result result = {.fd = -1};
 
-        perform(job->helper, &call, &result, &error);
+        if (fd_receive(socket, &call, sizeof call, &attachment, &(size_t){1}) != sizeof call)
+            return NULL;
+        perform(job->helper, &call, attachment, &result, &error);
         outcome_send(socket, error, result.value, &result.fd, result.fd >= 0);
         fd_clear(&result.fd);
     }
-    return NULL;
 }
 
 /* An operator who replaces a disk detaches our mount with it, or mounts the new disk over it. */
@@ -190,6 +240,7 @@ static void *tend_volume(void *data)
     /* By then a worker has accepted the configuration, and the disk is no longer busy with its start. */
     g_usleep(WATCH_INTERVAL_MS * 1000UL);
     hidden_reclaim(volume);
+    overlay_reclaim(volume);
     while (!is_displaced(volume))
         g_usleep(WATCH_INTERVAL_MS * 1000UL);
     fd_send(job->helper->keeper_socket, &index, sizeof index, NULL, 0);

@@ -17,12 +17,13 @@ typedef enum {
     CALL_DISCARD_OVERLAY,
     CALL_MEASURE_OVERLAY,
     CALL_RESET_DISK,
+    CALL_REMOVE_STRAYS, /* comes with a file that has a live application on each line */
     CALL_N_KINDS,
 } CallKind;
 
 typedef struct {
     uint32_t kind, disk;
-    uint64_t id; /* of the scope or the resource */
+    uint64_t id; /* of the scope or the resource; for CALL_REMOVE_STRAYS, the size of the file */
     uint64_t content_id;
     int64_t mtime_ns;
     uid_t uid;

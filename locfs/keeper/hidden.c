@@ -70,17 +70,6 @@ bool hidden_discard(const Volume *volume, int dir, const char *name, GError **er
     return moved != NULL ? fd_remove_tree(trash, moved, error) : fd_remove_tree(dir, name, error);
 }
 
-static GPtrArray *list(int place)
-{
-    g_autofree char *path = fd_path(place, NULL);
-    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-
-    for (const char *name; dir != NULL && (name = g_dir_read_name(dir)) != NULL;)
-        g_ptr_array_add(names, g_strdup(name));
-    return names;
-}
-
 static void remove_or_warn(const Volume *volume, int dir, const char *name)
 {
     g_autoptr(GError) error = NULL;
@@ -94,8 +83,8 @@ void hidden_reclaim(const Volume *volume)
     int dir = volume->fds[VOLUME_DIR];
     auto_fd int trash = hidden_open_area(volume, TRASH, NULL);
     g_autofree char *ours = new_trash_prefix();
-    g_autoptr(GPtrArray) doomed = list(trash);
-    g_autoptr(GPtrArray) names = list(dir);
+    g_autoptr(GPtrArray) doomed = place_list(trash);
+    g_autoptr(GPtrArray) names = place_list(dir);
 
     for (unsigned i = doomed->len; i > 0; i--) {
         if (g_str_has_prefix(doomed->pdata[i - 1], ours))

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define AREA "overlay"
+#define UPPER "upper"
 #define MEMORY "memory"
 
 static char *name_of(uint64_t resource_id)
@@ -17,17 +18,25 @@ static char *name_of(uint64_t resource_id)
     return g_strdup_printf("%" G_GUINT64_FORMAT, resource_id);
 }
 
-/* Nothing syncs an upper layer, so it is good only until the machine stops. Its name says since when. */
-static char *new_upper_name(GError **error)
+/* Nothing syncs an upper layer, so it is good only until the machine stops. Each boot has its own directory.
+ */
+static char *read_boot_id(GError **error)
 {
-    g_autofree char *boot_id = NULL;
+    char *boot_id = NULL;
 
-    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot_id, NULL, error))
-        return NULL;
-    return g_strconcat("upper-", g_strstrip(boot_id), NULL);
+    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot_id, NULL, error) ? g_strstrip(boot_id)
+                                                                                         : NULL;
 }
 
-static bool create_upper(int dir, const char *name, const Overlay *overlay, GError **error)
+static int open_area(const Volume *volume, GError **error)
+{
+    g_autofree char *boot_id = read_boot_id(error);
+    auto_fd int boots = boot_id == NULL ? -1 : hidden_open_area(volume, AREA, error);
+
+    return boots < 0 ? -1 : place_make_private(boots, boot_id, error);
+}
+
+static int create_upper(int dir, const Overlay *overlay, GError **error)
 {
     const int64_t billion = 1000000000;
     int64_t nanoseconds = (overlay->mtime_ns % billion + billion) % billion;
@@ -35,35 +44,29 @@ static bool create_upper(int dir, const char *name, const Overlay *overlay, GErr
     auto_fd int upper = place_make(dir, "new", (Ownership){overlay->uid, overlay->gid, S_IRWXU}, error);
 
     if (upper < 0)
-        return false;
-    return (utimensat(dir, "new", (struct timespec[]){time, time}, 0) == 0 &&
-            renameat(dir, "new", dir, name) == 0) ||
-           error_set_errno(error, "cannot make the writable layer");
+        return -1;
+    if (utimensat(dir, "new", (struct timespec[]){time, time}, 0) == 0 &&
+        renameat(dir, "new", dir, UPPER) == 0)
+        return fd_steal(&upper);
+    error_format_errno(error, "cannot make the writable layer");
+    return -1;
 }
 
 static bool open_layers(const Volume *volume, const Overlay *overlay, int *upper, int *work, GError **error)
 {
     g_autofree char *name = name_of(overlay->resource_id);
-    g_autofree char *upper_name = new_upper_name(error);
-    auto_fd int area = upper_name == NULL ? -1 : hidden_open_area(volume, AREA, error);
+    auto_fd int area = open_area(volume, error);
+    auto_fd int dir = area < 0 ? -1 : place_make_private(area, name, error);
 
-    if (area < 0)
+    if (dir < 0)
         return false;
-    auto_fd int dir = place_open(area, name);
-    *upper = dir < 0 ? -1 : place_open(dir, upper_name);
-    if (*upper < 0) {
-        if (errno != ENOENT)
-            return error_set_errno(error, "cannot open the writable layer");
-        if (dir >= 0 && !hidden_discard(volume, area, name, error))
-            return false;
-        fd_clear(&dir);
-        dir = place_make_private(area, name, error);
-        if (dir < 0 || !create_upper(dir, upper_name, overlay, error))
-            return false;
-        *upper = place_open(dir, upper_name);
-    }
+    *upper = place_open(dir, UPPER);
+    if (*upper < 0 && errno != ENOENT)
+        return error_set_errno(error, "cannot open the writable layer");
+    if (*upper < 0)
+        *upper = create_upper(dir, overlay, error);
     /* The kernel refuses a work directory that a volatile mount has used. */
-    if (!fd_remove_tree(dir, "work", error))
+    if (*upper < 0 || !fd_remove_tree(dir, "work", error))
         return false;
     *work = place_make_private(dir, "work", error);
     return *work >= 0;
@@ -126,8 +129,7 @@ static bool mount_layers_in_memory(const Volume *volume, const Settings *setting
 
     auto_fd int memory = place_open(volume->fds[VOLUME_DIR], LOCFS_HIDDEN "/" MEMORY);
     auto_fd int work = place_make_private(memory, "work", error);
-    auto_fd int upper =
-        work >= 0 && create_upper(memory, "upper", overlay, error) ? place_open(memory, "upper") : -1;
+    auto_fd int upper = work < 0 ? -1 : create_upper(memory, overlay, error);
     bool mounted = upper >= 0 && (mount_layers(settings, lower, upper, work, target) ||
                                   error_set_errno(error, "cannot mount an overlay on %s", overlay->target));
 
@@ -176,7 +178,7 @@ bool overlay_unmount(const Volume *volume, const Overlay *overlay, GError **erro
 bool overlay_discard(const Volume *volume, uint64_t resource_id, GError **error)
 {
     g_autofree char *name = name_of(resource_id);
-    auto_fd int area = hidden_open_area(volume, AREA, error);
+    auto_fd int area = open_area(volume, error);
 
     return area >= 0 && hidden_discard(volume, area, name, error);
 }
@@ -189,16 +191,27 @@ bool overlay_discard_all(const Volume *volume, GError **error)
     return area >= 0 && hidden_discard(volume, top, AREA, error);
 }
 
+void overlay_reclaim(const Volume *volume)
+{
+    g_autofree char *boot_id = read_boot_id(NULL);
+    auto_fd int boots = place_open(volume->fds[VOLUME_DIR], LOCFS_HIDDEN "/" AREA);
+    g_autoptr(GPtrArray) names = place_list(boots);
+
+    for (unsigned i = 0; boot_id != NULL && i < names->len; i++) {
+        g_autoptr(GError) error = NULL;
+
+        if (!g_str_equal(names->pdata[i], boot_id) && !fd_remove_tree(boots, names->pdata[i], &error))
+            g_warning("%s: %s", volume->path, error->message);
+    }
+}
+
 bool overlay_measure(const Volume *volume, uint64_t resource_id, uint64_t *bytes, GError **error)
 {
-    g_autofree char *upper_name = new_upper_name(error);
     g_autofree char *name = name_of(resource_id);
-    auto_fd int area = upper_name == NULL ? -1 : hidden_open_area(volume, AREA, error);
+    g_autofree char *path = g_build_filename(name, UPPER, NULL);
+    auto_fd int area = open_area(volume, error);
+    auto_fd int upper = area < 0 ? -1 : place_open(area, path);
 
-    if (area < 0)
-        return false;
-    g_autofree char *path = g_build_filename(name, upper_name, NULL);
-    auto_fd int upper = place_open(area, path);
     *bytes = upper < 0 ? 0 : place_measure_tree(upper);
-    return true;
+    return area >= 0;
 }

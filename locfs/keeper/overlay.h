@@ -15,4 +15,6 @@ bool overlay_mount(const Volume *volume, const Settings *settings, const Overlay
 bool overlay_unmount(const Volume *volume, const Overlay *overlay, GError **error);
 bool overlay_discard(const Volume *volume, uint64_t resource_id, GError **error);
 bool overlay_discard_all(const Volume *volume, GError **error);
+/* Deletes the layers of earlier boots. */
+void overlay_reclaim(const Volume *volume);
 bool overlay_measure(const Volume *volume, uint64_t resource_id, uint64_t *bytes, GError **error);

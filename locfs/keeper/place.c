@@ -102,6 +102,17 @@ int place_make_private(int dir, const char *name, GError **error)
     return make(dir, name, (Ownership){geteuid(), getegid(), S_IRWXU}, false, error);
 }
 
+GPtrArray *place_list(int place)
+{
+    g_autofree char *path = fd_path(place, NULL);
+    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+
+    for (const char *name; dir != NULL && (name = g_dir_read_name(dir)) != NULL;)
+        g_ptr_array_add(names, g_strdup(name));
+    return names;
+}
+
 static FTS *start_walk(int place)
 {
     g_autofree char *path = fd_path(place, ".");

@@ -32,6 +32,9 @@ int place_make(int dir, const char *name, Ownership ownership, GError **error);
 /* The same for ourselves alone, but refusing one that someone else has made. */
 int place_make_private(int dir, const char *name, GError **error);
 
+/* The names in a directory, or none if it cannot be read. */
+GPtrArray *place_list(int place);
+
 /* Gives a directory with all it holds to a user, unless the directory is that user's already. */
 bool place_give_tree(int place, uid_t uid, gid_t gid, GError **error);
 

@@ -114,15 +114,46 @@ static bool detach_user(const Volume *volume, const char *user, GError **error)
     return error_set_errno(error, "cannot unmount usercache/%s", user);
 }
 
+/* The root of the application's filecache, or -1 if that is not mounted. */
+static int open_filecache(const Volume *volume, const Tenant *tenant)
+{
+    g_autofree char *path =
+        g_build_filename("usercache", tenant->user, "appcache", tenant->application, "filecache", NULL);
+    auto_fd int place = place_open(volume->fds[VOLUME_ROOT], path);
+
+    return place >= 0 && place_is_on(place, volume->mount_device) ? fd_steal(&place) : -1;
+}
+
+bool scratch_application_is_mounted(const Volume *volume, const Tenant *tenant)
+{
+    auto_fd int filecache = open_filecache(volume, tenant);
+
+    return filecache >= 0;
+}
+
+void scratch_visit_applications(const Volume *volume, void (*visit)(const Tenant *tenant, void *data),
+                                void *data)
+{
+    auto_fd int area = hidden_open_area(volume, SCRATCH, NULL);
+    g_autoptr(GPtrArray) users = place_list(area);
+
+    for (unsigned i = 0; i < users->len; i++) {
+        g_autofree char *path = g_build_filename(users->pdata[i], "appcache", NULL);
+        auto_fd int appcache = place_open(area, path);
+        g_autoptr(GPtrArray) applications = place_list(appcache);
+
+        for (unsigned j = 0; j < applications->len; j++)
+            visit(&(Tenant){users->pdata[i], applications->pdata[j]}, data);
+    }
+}
+
 bool scratch_remove_application(const Volume *volume, const Tenant *tenant, GError **error)
 {
-    g_autofree char *visible =
-        g_build_filename("usercache", tenant->user, "appcache", tenant->application, "filecache", NULL);
     g_autofree char *native = g_build_filename(tenant->user, "appcache", NULL);
-    auto_fd int filecache = place_open(volume->fds[VOLUME_ROOT], visible);
+    auto_fd int filecache = open_filecache(volume, tenant);
 
-    if (filecache >= 0 && place_is_on(filecache, volume->mount_device) && !place_detach(filecache, 0))
-        return error_set_errno(error, "cannot unmount %s", visible);
+    if (filecache >= 0 && !place_detach(filecache, 0))
+        return error_set_errno(error, "cannot unmount the filecache of %s", tenant->application);
 
     auto_fd int area = hidden_open_area(volume, SCRATCH, error);
     if (area < 0)

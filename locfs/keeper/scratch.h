@@ -15,5 +15,10 @@ bool scratch_mount_application(const Volume *volume, const Settings *settings, c
                                GError **error);
 bool scratch_remove_application(const Volume *volume, const Tenant *tenant, GError **error);
 
+/* Calls `visit` for each directory in any user's appcache. */
+void scratch_visit_applications(const Volume *volume, void (*visit)(const Tenant *tenant, void *data),
+                                void *data);
+bool scratch_application_is_mounted(const Volume *volume, const Tenant *tenant);
+
 /* Detaches every user's directory, with all mounts in it. */
 bool scratch_detach_all(const Volume *volume, GError **error);

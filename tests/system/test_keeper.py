@@ -15,6 +15,7 @@ import pytest
 from chaos import child_named
 from faults import Held, refusal
 from harness import alive, make_tar, mounts_under, processes_of, wait_for, write_site
+from harness.host import sweep
 
 DATA = random.Random(1).randbytes(3 << 20)
 DIGEST = hashlib.md5(DATA).hexdigest()
@@ -255,6 +256,17 @@ class TestKeeperDeath:
         assert "-1000" in diagnostics and "mount" in diagnostics
         assert mounts_under(node.root).count(str(node.local_dir)) == 1
         assert hold_reader(node).finish() == READER_OUTPUT
+
+    def test_next_start_deletes_the_directories_of_unknown_applications(self, node):
+        node.sh("true")
+        node.stop(sig=signal.SIGKILL)
+        sweep(node.root)
+        [appcache] = node.local_dir.glob(".locfs/scratch/*/appcache")
+        (appcache / "application_1_0001").mkdir()
+
+        visible = Path(node.start().sh("echo $LOCAL_DIRS").stdout).parent
+
+        wait_for(lambda: os.listdir(visible) == [], "the directory to go")
 
     def test_next_start_resumes_from_the_descriptor_store(self, make_node, request):
         node = make_node()

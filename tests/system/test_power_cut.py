@@ -176,7 +176,7 @@ def crash_at(node, step: int, journal: int | None) -> bool:
 MODES = {"power cut": DROP_JOURNAL, "power cut after a commit": KEEP_JOURNAL, "processes only": None}
 
 
-@pytest.mark.parametrize(("step", "mode"), list(zip([5, 40, 90], MODES, strict=True)))
+@pytest.mark.parametrize(("step", "mode"), list(zip([70, 5, 90], MODES, strict=True)))
 def test_node_recovers(make_node, step, mode):
     assert crash_at(make_node(SETTINGS), step, MODES[mode])
 
