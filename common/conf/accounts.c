@@ -172,8 +172,8 @@ static bool parse_rule(char *line, Rules *rules, GError **error)
 
 static bool parse_rules(const char *path, const char *text, Rules *rules, GError **error)
 {
-    g_auto(GStrv) lines =
-        g_strsplit(text + (g_str_has_prefix(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0), "\n", -1);
+    const char *start = text + (g_str_has_prefix(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0);
+    g_auto(GStrv) lines = g_regex_split_simple("\r\n?|\n", start, G_REGEX_RAW, 0);
     bool in_section = false;
 
     for (size_t i = 0; lines[i] != NULL; i++) {

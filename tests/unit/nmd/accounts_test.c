@@ -47,6 +47,7 @@ static void rules_are_read_however_they_were_saved(void **state G_GNUC_UNUSED)
     static const char *const files[] = {
         "\xef\xbb\xbf"
         "banned.users=nobody\r\nmin.user.id=1\r\n",
+        "# old Mac\rmin.user.id=1\rbanned.users=nobody\r",
         "# rules\n\n  Banned.Users = nobody # not "
         "them\nmin.user.id=1000#comment\nallowed.system.users=##none",
         "[docker]\n  module.enabled=false\n  banned.users=other\nbanned.users=nobody\n[gpu]\n  "
