@@ -143,8 +143,7 @@ static void release_when_stored(const GError *error G_GNUC_UNUSED, void *applica
     nm_application_release(application);
 }
 
-/* The store must know of the upload before a log is deleted. Otherwise the next nmd could replace the
- * complete file by one of the logs that are left. */
+/* The store must know of the upload before a log is deleted, or the next nmd would send the rest again. */
 static void succeed(AppLogs *logs)
 {
     logs->uploaded = true;

@@ -46,6 +46,14 @@ static bool aggregates(const Logs *logs, const NmApplication *application)
     return logs->aggregator != NULL && !application->standalone;
 }
 
+static void on_node(void *state, NmNodeEvent event)
+{
+    const Logs *logs = state;
+
+    if (event == NM_NODE_STOPPING)
+        nm_log_retention_finish(logs->retention);
+}
+
 static void on_application(void *state, NmApplication *application, NmApplicationEvent event)
 {
     Logs *logs = state;
@@ -89,6 +97,7 @@ const NmModule nm_logs_module = {
     .name = "logs",
     .start = start,
     .stop = stop,
+    .on_node = on_node,
     .on_application = on_application,
     .on_container = on_container,
 };

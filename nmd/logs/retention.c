@@ -29,6 +29,8 @@ struct NmLogRetention {
     GHashTable *deletions; /* by application */
     GSequence *schedule;
     unsigned timer;
+    unsigned n_deleting;
+    bool holds_node;
     int64_t orphan_delay_ms;
     GHashTable *found; /* by the search for orphans: application -> when it was last written */
 };
@@ -71,6 +73,17 @@ static void forget(void *data)
     g_hash_table_remove(deletion->retention->deletions, deletion->application);
 }
 
+static void on_deleted(void *data)
+{
+    NmLogRetention *retention = ((Deletion *)data)->retention;
+
+    forget(data);
+    if (--retention->n_deleting == 0 && retention->holds_node) {
+        retention->holds_node = false;
+        nm_node_release(retention->node);
+    }
+}
+
 static gboolean on_timer(void *data)
 {
     NmLogRetention *retention = data;
@@ -86,9 +99,19 @@ static gboolean on_timer(void *data)
         }
         g_clear_pointer(&next->place, g_sequence_remove);
         next->log_dirs = nm_dirs_get_readable(nm_node_get_log_dirs(retention->node));
-        pool_submit(retention->pool, "delete", 1, 0, delete_dirs, forget, next);
+        retention->n_deleting++;
+        pool_submit(retention->pool, "delete", 1, 0, delete_dirs, on_deleted, next);
     }
     return G_SOURCE_REMOVE;
+}
+
+void nm_log_retention_finish(NmLogRetention *retention)
+{
+    g_clear_handle_id(&retention->timer, g_source_remove);
+    on_timer(retention);
+    retention->holds_node = retention->n_deleting > 0;
+    if (retention->holds_node)
+        nm_node_hold(retention->node);
 }
 
 static int compare_deadlines(const void *a, const void *b, void *data G_GNUC_UNUSED)

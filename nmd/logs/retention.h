@@ -9,5 +9,8 @@ typedef struct NmLogRetention NmLogRetention;
 NmLogRetention *nm_log_retention_new(NmNode *node, int64_t orphan_delay_ms);
 void nm_log_retention_free(NmLogRetention *retention);
 
+/* For NM_NODE_STOPPING: holds the node until the deletions that are due have been made. */
+void nm_log_retention_finish(NmLogRetention *retention);
+
 /* The delay counts from the application's end. A negative one is never, and so undoes an earlier call. */
 void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms);

@@ -154,6 +154,17 @@ static void dispose_of_files(NmLogUpload *upload, const NmLocalLogs *local, cons
     }
 }
 
+/* A node that restarts without recovery can meet an application twice, and must not replace its first logs.
+ */
+static bool may_exist(const HdfsSession *session, const char *path)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Hdfs__HdfsFileStatus) status =
+        namenode_get_status(session->namenode, &session->caller, path, session->cancel, &error);
+
+    return status != NULL || !error_is(error, NODE_ERROR_NOT_FOUND);
+}
+
 static void upload_into(NmLogUpload *upload, const HdfsSession *session, const char *dir)
 {
     const NmLogSettings *settings = upload->remote->settings;
@@ -161,9 +172,10 @@ static void upload_into(NmLogUpload *upload, const HdfsSession *session, const c
     int64_t time_ms = g_get_real_time() / 1000;
     g_autofree char *node_name = g_strdelimit(g_strdup(upload->node_id), ":", '_');
     g_autofree char *temporary = g_strdup_printf("%s/%s.tmp", dir, node_name);
-    g_autofree char *path = upload->is_rolling || (is_tfile && settings->roll_interval_ms > 0)
-                                ? g_strdup_printf("%s/%s_%" PRId64, dir, node_name, time_ms)
-                                : g_strdup_printf("%s/%s", dir, node_name);
+    g_autofree char *plain = g_strdup_printf("%s/%s", dir, node_name);
+    bool is_one_of_many =
+        upload->is_rolling || (is_tfile && settings->roll_interval_ms > 0) || may_exist(session, plain);
+    g_autofree char *path = is_one_of_many ? g_strdup_printf("%s_%" PRId64, plain, time_ms) : g_strdup(plain);
     g_autoptr(GArray) origins = g_array_new(false, false, sizeof(NmLogOrigin));
     g_autoptr(GError) error = NULL;
     NmLocalLogs local = {upload->application, upload->account, upload->log_dirs, upload->context};
@@ -192,6 +204,7 @@ void nm_log_upload_run(void *data)
                            .suspects = suspects};
 
     if (cancel_check(upload->cancel, &upload->error) &&
-        nm_remote_logs_make_dir(upload->remote, &session, dir, &upload->error))
+        nm_remote_logs_make_dir(upload->remote, &session, dir, &upload->error) &&
+        g_tree_nnodes(upload->containers) > 0)
         upload_into(upload, &session, dir);
 }

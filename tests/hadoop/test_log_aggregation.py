@@ -193,6 +193,22 @@ class TestIndexedFormat(FormatCases):
     suffix = "logs-ifile"
 
 
+class TestWithoutRecovery:
+    settings = AGGREGATE | {f"{NM}.recovery.enabled": "false"}
+
+    def test_logs_from_before_a_stop_are_uploaded_and_never_replaced(self, node):
+        with node.job() as job:
+            before = run(job, "echo 1 >text")
+            node.home.run("stop", "nodemanager")
+            assert not (node.log_dir / job.application.id).exists()
+            node.start()
+            job.spare = []
+            after = run(job, "echo 2 >text")
+
+        assert eventually(lambda: not (node.log_dir / job.application.id).exists(), 60)
+        assert read_logs(node, job) == [(before, "text", "1\n"), (after, "text", "2\n")]
+
+
 class RollingCases:
     def test_rolled_files_leave_while_the_container_runs(self, node):
         with node.job(logs={"rolled_include": r"^roll\.\d$"}) as job:
