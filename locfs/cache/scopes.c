@@ -286,6 +286,39 @@ static void mount_user(void *name G_GNUC_UNUSED, void *scope, void *data G_GNUC_
     scope_mount_everywhere(scope, NULL, NULL);
 }
 
+typedef struct {
+    const Disk *disk;
+    char live[];
+} Strays;
+
+static void remove_strays(void *data)
+{
+    const Strays *strays = data;
+    g_autoptr(GError) error = NULL;
+
+    if (!grant_remove_strays(strays->disk->worker->grant, strays->disk->number, strays->live, &error))
+        g_warning("%s", error->message);
+}
+
+void scopes_remove_strays(Scopes *scopes)
+{
+    g_autofree char **names = (char **)g_hash_table_get_keys_as_array(scopes->applications, NULL);
+    g_autofree char *live = g_strjoinv("\n", names);
+    size_t size = strlen(live) + 1;
+
+    for (unsigned i = 0; i < disks_get_count(scopes->worker->disks); i++) {
+        Disk *disk = disks_get(scopes->worker->disks, i);
+
+        if (!disk_is_readable(disk))
+            continue;
+        Strays *strays = g_malloc(sizeof *strays + size);
+
+        strays->disk = disk;
+        memcpy(strays->live, live, size);
+        disk_submit(disk, PRIORITY_BACKGROUND, remove_strays, g_free, strays);
+    }
+}
+
 void scopes_mount_users(Scopes *scopes)
 {
     g_hash_table_foreach(scopes->users, mount_user, NULL);

@@ -22,6 +22,10 @@ typedef struct Scope {
 } Scope;
 
 Scopes *scopes_new(Worker *worker);
+/* Deletes in the background the directories of applications that are not known. Call once nmd has named its
+ * own. */
+void scopes_remove_strays(Scopes *scopes);
+
 /* Mounts every known user's directory in the background, so that the cache can be browsed. */
 void scopes_mount_users(Scopes *scopes);
 

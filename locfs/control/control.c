@@ -45,6 +45,7 @@ static void note_synced(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
     Worker *worker = call->peer->worker;
 
     holders_sync(worker->holders);
+    scopes_remove_strays(worker->scopes);
     pool_submit(worker->pool, "keeper", 1, PRIORITY_BACKGROUND, forget_losses, NULL, worker->grant);
     call_finish(call, NULL);
 }
