@@ -86,15 +86,16 @@ static bool leads_to(const char *path, const char *real_path)
 }
 
 /* The daemon holds nothing open in its local dirs, so only its configuration tells which they are.
- * If that cannot be read, they may be ours. */
-static bool daemon_may_use(const char *pid, GStrv arguments, uid_t uid, const char *real_path)
+ * If that cannot be read, its traces in the directory decide. */
+static bool daemon_may_use(const char *pid, GStrv arguments, uid_t uid, const char *real_path,
+                           bool has_traces)
 {
     g_autoptr(Conf) conf = load_daemon_conf(pid, arguments);
     g_auto(GStrv) dirs = conf == NULL ? NULL : layout_get_dirs(conf, LOCAL_DIRS_KEY, NULL);
     const char *tmp_dir = find_option(arguments, TMP_DIR_KEY);
 
     if (dirs == NULL || find_option(arguments, LOCAL_DIRS_KEY) != NULL)
-        return true;
+        return has_traces;
     const char *assumed_user = conf_get(conf, "nmd.user", g_get_user_name());
     const struct passwd *user = getpwuid(uid);
 
@@ -109,7 +110,7 @@ static bool daemon_may_use(const char *pid, GStrv arguments, uid_t uid, const ch
     return false;
 }
 
-static bool is_daemon(const char *pid, uid_t uid, const char *real_path)
+static bool is_daemon(const char *pid, uid_t uid, const char *real_path, bool has_traces)
 {
     g_autofree char *process = g_build_filename("/proc", pid, NULL);
     struct stat status;
@@ -118,7 +119,7 @@ static bool is_daemon(const char *pid, uid_t uid, const char *real_path)
         return false;
     g_auto(GStrv) arguments = read_strings(pid, "cmdline");
     return g_strv_contains((const char *const *)arguments, DAEMON_CLASS) &&
-           daemon_may_use(pid, arguments, uid, real_path);
+           daemon_may_use(pid, arguments, uid, real_path, has_traces);
 }
 
 /* Every container has a shell that waits for it in its working directory. */
@@ -133,12 +134,13 @@ static bool is_container(const char *pid, const char *real_path)
 
 bool stock_check_gone(int dir, GError **error)
 {
-    struct stat made_by_daemon;
+    struct stat daemons;
+    /* A daemon that recovers its state makes these only for its first container. */
+    bool has_traces = fstatat(dir, "nmPrivate", &daemons, AT_SYMLINK_NOFOLLOW) == 0 ||
+                      fstatat(dir, "usercache", &daemons, AT_SYMLINK_NOFOLLOW) == 0;
 
-    /* The daemon makes both as it starts, and we delete both. */
-    if (fstatat(dir, "nmPrivate", &made_by_daemon, AT_SYMLINK_NOFOLLOW) != 0 &&
-        fstatat(dir, "usercache", &made_by_daemon, AT_SYMLINK_NOFOLLOW) != 0)
-        return true;
+    if (!has_traces && fstat(dir, &daemons) != 0)
+        return error_set_errno(error, "cannot examine it");
 
     g_autofree char *real_path = place_get_path(dir);
     g_autoptr(GDir) processes = real_path == NULL ? NULL : g_dir_open("/proc", 0, NULL);
@@ -148,10 +150,10 @@ bool stock_check_gone(int dir, GError **error)
     for (const char *pid; (pid = g_dir_read_name(processes)) != NULL;) {
         if (!g_ascii_isdigit(*pid))
             continue;
-        if (is_daemon(pid, made_by_daemon.st_uid, real_path))
+        if (is_daemon(pid, daemons.st_uid, real_path, has_traces))
             return error_set(error, NODE_ERROR_IN_USE,
                              "the stock NodeManager, process %s, still uses it (stop that first)", pid);
-        if (is_container(pid, real_path))
+        if (has_traces && is_container(pid, real_path))
             return error_set(error, NODE_ERROR_IN_USE,
                              "process %s still works in a container directory of the stock NodeManager "
                              "(let it finish, or end it)",

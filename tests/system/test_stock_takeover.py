@@ -48,6 +48,13 @@ def test_running_daemon_stops_the_start(used):
     assert_untouched(used)
 
 
+def test_daemon_that_has_not_yet_made_its_directories_stops_the_start(make_node):
+    node = make_node()
+
+    with process("-cp", node.conf, DAEMON_CLASS):
+        assert "still uses it" in refusal(node)
+
+
 def test_daemon_whose_configuration_cannot_be_found_stops_the_start(used):
     with process(DAEMON_CLASS, env={}):
         assert "still uses it" in refusal(used)
