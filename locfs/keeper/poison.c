@@ -53,11 +53,14 @@ bool poison_search(const Estate *estate, GArray *suspects)
         const Volume *volume = &estate->volumes[index];
 
         for (unsigned i = 0; volume->state == VOLUME_MOUNTED && i < LEDGER_MAX_THREADS; i++) {
-            const struct fuse_in_header request = volume->ledger->inboxes[i].header;
+            Inbox *inbox = &volume->ledger->inboxes[i];
+            const struct fuse_in_header request = inbox->header;
             Suspect suspect = {.volume = index, .unique = request.unique & ~DEVICE_RESENT_BIT};
 
-            if (request.unique == 0)
+            if (request.unique == 0 || (volume->ledger->uses_journal && !inbox->is_in_journal))
                 continue;
+            /* Or it would be blamed again for a worker that fails before it reads anything. */
+            inbox->header.unique = 0;
             suspect.n_crashes = count_crashes(suspects, n_earlier, &suspect);
             if (suspect.n_crashes < MAX_CRASHES) {
                 g_array_append_val(suspects, suspect);
