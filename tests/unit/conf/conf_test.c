@@ -160,19 +160,17 @@ static void includes_are_inline_and_fall_back(void **state)
     put(state, "sub/one.xml", SITE(SET("a", "included") SET("b", "included") "<xi:include href='two.xml'/>"));
     put(state, "sub/two.xml", "<property name='c' value='nested'/>");
     put(state, "core-site.xml",
-        SITE(
-            SET("a", "before") "<xi:include href='sub/one.xml'><xi:fallback>" SET(
-                "d", "unused") "</xi:fallback></xi:include>" SET("b",
-                                                                 "after") "<xi:include "
-                                                                          "href='absent.xml'><xi:"
-                                                                          "fallback>" SET("e",
-                                                                                          "fallback") "</"
-                                                                                                      "xi:"
-                                                                                                      "fallba"
-                                                                                                      "ck></"
-                                                                                                      "xi:"
-                                                                                                      "includ"
-                                                                                                      "e>"));
+        SITE(SET("a", "before") "<xi:include href='sub/one.xml'><xi:fallback>" SET(
+            "d", "unused") "</xi:fallback></xi:include>" SET("b", "after") "<xi:include "
+                                                                           "href='absent.xml'><xi:"
+                                                                           "fallback>" SET(
+                                                                               "e", "fallback") "</"
+                                                                                                "xi:"
+                                                                                                "fallba"
+                                                                                                "ck></"
+                                                                                                "xi:"
+                                                                                                "includ"
+                                                                                                "e>"));
 
     assert_value(state, "a", "included");
     assert_value(state, "b", "after");
