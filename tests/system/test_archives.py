@@ -41,16 +41,17 @@ ZIP_TOOLS = {
     "stored.zip": "zip -qry0 $OUT .",
     "dos-times.zip": "zip -qryX $OUT .",
     "zip64.zip": "zip -qry -fz $OUT .",
-    "descriptors.jar": "zip -qry - . | cat >$OUT",
+    # zip cannot write a symlink to a pipe.
+    "descriptors.jar": "zip -qr - . | cat >$OUT",
     "commented.zip": "echo 'a comment' | zip -qryz $OUT .",
-    "prefixed.zip": "{ echo '#!/bin/sh'; zip -qry - . | cat; } >$OUT",
+    "prefixed.zip": "{ echo '#!/bin/sh'; zip -qr - . | cat; } >$OUT",
     "adjusted.zip": "zip -qry $OUT.0 . && { echo '#!/bin/sh'; cat $OUT.0; } >$OUT && zip -qA $OUT",
     "python.zip": "python3 -IS -m zipfile -c $OUT .",
 }
 
 
 def shell(script: str, folder: Path, **env) -> None:
-    subprocess.run(["bash", "-ec", script], cwd=folder, env=ENV | env, check=True)
+    subprocess.run(["bash", "-o", "pipefail", "-ec", script], cwd=folder, env=ENV | env, check=True)
 
 
 def write_random_file(path: Path, rng: random.Random) -> None:
