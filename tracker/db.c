@@ -44,6 +44,7 @@ static const struct {
     [DB_OFFERS] = {"offers", NULL},
     [DB_PROFILES] = {"profiles", &tracker__profile__descriptor},
     [DB_TRASH] = {"trash", &tracker__trash__descriptor},
+    [DB_DISKS] = {"disks", &tracker__disk__descriptor},
 };
 
 struct DbView {

@@ -28,6 +28,7 @@ typedef enum {
     DB_OFFERS,     /* content id, digest -> nothing: the digests that go with that content */
     DB_PROFILES,   /* slot -> Profile */
     DB_TRASH,      /* id, 0 for a resource or 1 for a content -> Trash */
+    DB_DISKS,      /* local dir -> Disk */
     DB_N_TABLES,
 } DbTable;
 
@@ -90,6 +91,7 @@ void db_commit_soon(Db *db, void (*done)(void *data), void *data);
 PROTO_AUTOPTR(Locfs__Account)
 PROTO_AUTOPTR(Tracker__Attributes)
 PROTO_AUTOPTR(Tracker__Content)
+PROTO_AUTOPTR(Tracker__Disk)
 PROTO_AUTOPTR(Tracker__Layout)
 PROTO_AUTOPTR(Tracker__Loans)
 PROTO_AUTOPTR(Tracker__Meta)

@@ -89,14 +89,17 @@ void content_set_written(Content *content, uint64_t source_bytes, uint64_t blob_
     bits_fill(content->claimed, 0, content->n_chunks, true);
 }
 
-static bool is_of_this_boot(const Worker *worker, const Tracker__Content *record)
+static bool has_kept_unsynced(const Worker *worker, const Tracker__Content *record)
 {
-    return g_str_equal(record->boot_id, worker->settings.boot_id);
+    const Disk *disk = disks_find(worker->disks, record->disk);
+
+    return g_str_equal(record->boot_id, worker->settings.boot_id) && disk != NULL &&
+           record->disk_failures == disk->history.failures;
 }
 
 uint64_t content_record_get_fetched(const Worker *worker, const Tracker__Content *record)
 {
-    return is_of_this_boot(worker, record) ? record->fetched_bytes : record->durable_bytes;
+    return has_kept_unsynced(worker, record) ? record->fetched_bytes : record->durable_bytes;
 }
 
 static void load_presence(Content *content, DbView *view, const Tracker__Content *record)
@@ -111,7 +114,7 @@ static void load_presence(Content *content, DbView *view, const Tracker__Content
         return;
     memcpy(content->durable, presence->durable.data, size);
     memcpy(content->present,
-           is_of_this_boot(content->worker, record) ? presence->present.data : content->durable, size);
+           has_kept_unsynced(content->worker, record) ? presence->present.data : content->durable, size);
     memcpy(content->claimed, content->present, bits_size(content->n_chunks));
     if (presence->n_checksums == content->n_chunks) {
         g_free(content->checksums);
@@ -180,6 +183,7 @@ void content_save(Content *content, bool is_new)
     record.source_bytes = content->source_bytes;
     record.entries = index_get_count(content->index);
     record.boot_id = content->worker->settings.boot_id;
+    record.disk_failures = content->disk->history.failures;
 
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
 
@@ -311,6 +315,15 @@ void content_set_caller(Content *content, Caller *caller)
 
     content->caller = caller_ref(caller);
     caller_unref(old);
+}
+
+void content_forget_unsynced(Content *content)
+{
+    for (size_t i = 0; i < bits_size(content->n_chunks); i++)
+        content->claimed[i] &= (uint8_t) ~(content->present[i] ^ content->durable[i]);
+    memcpy(content->present, content->durable, bits_size(content->n_bits));
+    content->fetched_bytes = content->durable_bytes;
+    content->unsaved = true;
 }
 
 void content_mark(Content *content, uint64_t first_bit, uint64_t end_bit)

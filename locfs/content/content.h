@@ -84,7 +84,7 @@ Content *content_ref(Content *content);
 void content_unref(Content *content);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Content, content_unref)
 
-/* What a record says is fetched, which is less after a reboot. */
+/* What a record says is fetched, which is less after a reboot or a failure of its disk. */
 uint64_t content_record_get_fetched(const Worker *worker, const Tracker__Content *record);
 
 bool content_is_complete(Content *content);
@@ -98,7 +98,8 @@ int content_open_blob(const Content *content, GError **error);
 
 void content_set_caller(Content *content, Caller *caller);
 
-/* The caller holds the lock for these two. */
+/* The caller holds the lock for these three. */
+void content_forget_unsynced(Content *content);
 void content_mark(Content *content, uint64_t first_bit, uint64_t end_bit);
 bool content_has(const Content *content, ByteRange range);
 

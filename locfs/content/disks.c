@@ -3,6 +3,7 @@
 #include "common/fd.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 enum {
@@ -25,6 +26,45 @@ typedef struct {
     GError *error;
 } Probe;
 
+static DbKey get_key(const Disk *disk)
+{
+    return db_key_bytes(disk->path, strlen(disk->path));
+}
+
+static void note_failing(Disk *disk, bool is_failing)
+{
+    if (disk->history.is_failing == is_failing)
+        return;
+    disk->history.is_failing = is_failing;
+    db_put(disk->worker->db, DB_DISKS, get_key(disk), &disk->history.base);
+    db_commit_soon(disk->worker->db, NULL, NULL);
+}
+
+static void load_history(Disk *disk)
+{
+    g_autoptr(Tracker__Disk) stored = db_get(db_get_batch(disk->worker->db), DB_DISKS, get_key(disk));
+
+    tracker__disk__init(&disk->history);
+    if (stored == NULL)
+        return;
+    disk->history.failures = stored->failures;
+    disk->history.is_failing = stored->is_failing;
+    if (stored->is_failing && grant_mount_was_lost(disk->worker->grant, disk->number)) {
+        disk->history.failures++;
+        note_failing(disk, false);
+    }
+}
+
+void disks_leave(Disks *disks)
+{
+    for (unsigned i = 0; i < disks->count; i++) {
+        Disk *disk = &disks->disks[i];
+
+        if (disk_is_readable(disk) && futimens(disk->store_fd, NULL) != 0)
+            note_failing(disk, true);
+    }
+}
+
 Disks *disks_new(Worker *worker, void (*on_change)(Disk *disk))
 {
     unsigned count = grant_get_disk_count(worker->grant);
@@ -37,6 +77,7 @@ Disks *disks_new(Worker *worker, void (*on_change)(Disk *disk))
         Disk *disk = &disks->disks[i];
 
         *disk = (Disk){.worker = worker, .number = i, .path = grant_get_disk_path(worker->grant, i)};
+        load_history(disk);
         disk->store_fd = grant_open_store(worker->grant, i, &error);
         if (disk->store_fd < 0)
             disk->problem = g_strdup(error->message);
@@ -46,6 +87,7 @@ Disks *disks_new(Worker *worker, void (*on_change)(Disk *disk))
 
 static void set_problem(Disk *disk, const char *problem, bool full)
 {
+    note_failing(disk, problem != NULL && !full);
     if (problem == NULL && disk->problem == NULL)
         return;
     if (problem == NULL)

@@ -11,6 +11,7 @@ typedef struct {
     const char *path;
     struct fuse_session *session;
     int store_fd;
+    Tracker__Disk history; /* but only its count of failures */
 
     char *problem; /* why it takes no new work, or NULL */
     bool full;     /* the problem is only lack of space */
@@ -24,6 +25,9 @@ typedef struct {
 Disks *disks_new(Worker *worker, void (*on_change)(Disk *disk));
 /* Starts serving each mount, with its Disk as the user data, and probing each disk. */
 bool disks_serve(Disks *disks, const struct fuse_lowlevel_ops *operations, GError **error);
+
+/* Before the worker ends: records which disks have failed since their last probe. Blocks. */
+void disks_leave(Disks *disks);
 
 /* These three are for any thread. */
 unsigned disks_get_count(const Disks *disks);

@@ -47,11 +47,13 @@ static void finish(void *data)
     if (error == NULL && settlement->syncs) {
         memcpy(content->durable, settlement->present, bits_size(content->n_bits));
         content->durable_bytes = settlement->fetched_bytes;
+    } else if (error != NULL) {
+        /* After a failed sync the kernel may have dropped the bytes, and a second one would not say so. */
+        content_forget_unsynced(content);
     }
     bool may_lend = error == NULL && content->health == CONTENT_GOOD;
 
     g_mutex_unlock(&content->lock);
-    /* After a failed sync the kernel may have dropped the bytes, and a second one would not say so. */
     if (error != NULL && cancel_check(content->cancel, NULL))
         contents_report_breakage(content, error);
     bool offered = may_lend && settlement->sharing != NULL && share_offer(settlement->sharing);

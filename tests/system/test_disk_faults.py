@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from chaos import child_named
-from faults import Disk, Held, hung_filesystem, refusal
+from faults import KEEP_JOURNAL, Disk, Held, hung_filesystem, refusal
 from harness import alive, make_tar, mounts_under, wait_for
 
 CHECKER = "yarn.nodemanager.disk-health-checker"
@@ -126,6 +126,30 @@ def test_failed_disk_is_replaced_under_a_running_node(pair):
     pair.disk.mount()
     wait_for(lambda: pair.log("locfs").count(f"{pair.frail}: mounted") > 1, "a new mount")
     assert_returns(pair)
+
+
+@pytest.mark.parametrize("noticed_by", ["probe", "sync", "nothing"])
+def test_disk_that_fails_and_is_mounted_again_serves_no_bytes_that_it_lost(pair, noticed_by):
+    pair.configure(
+        {
+            "yarn.nodemanager.local-dirs": pair.frail,
+            f"{CHECKER}.interval-ms": 100 if noticed_by == "probe" else 600_000,
+            "locfs.sync-delay-ms": 1000 if noticed_by == "sync" else 600_000,
+        }
+    )
+    data = os.urandom(1 << 20)
+    source = pair.file("f", data)
+    pair.start("locfs").nmctl("fetch", source)
+    pair.disk.fail(KEEP_JOURNAL)
+    if noticed_by != "nothing":
+        wait_for(lambda: "takes no new work" in pair.log("locfs"), "the disk to be out")
+    pair.stop()
+    pair.disk.unmount()
+    pair.disk.mount()
+
+    [row] = pair.start("locfs").json("fetch", source)
+
+    assert Path(row["path"]).read_bytes() == data
 
 
 def test_local_dir_that_cannot_be_made_joins_once_it_can(pair):
