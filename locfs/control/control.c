@@ -5,8 +5,13 @@
 #include "locfs/control/report.h"
 
 enum {
-    /* Connections of one user who is no administrator. */
-    MAX_CONNECTIONS = 64
+    /* For a user who is no administrator: connections, and on each the unanswered requests and the size of
+     * all that it has acquired. */
+    MAX_CONNECTIONS = 64,
+    MAX_CALLS = 16,
+    MAX_ACQUIRED_MB = 8,
+    /* Each event repeats it. */
+    MAX_HOLDER_BYTES = 255,
 };
 
 typedef struct {
@@ -18,6 +23,7 @@ typedef struct {
     Peer peer; /* first, so that a connection is a Peer */
     Control *control;
     int fd; /* until the channel has it */
+    size_t acquired_bytes;
 } Connection;
 
 static Holders *get_holders(const Call *call)
@@ -215,13 +221,30 @@ static bool authorize(const Peer *peer, unsigned kind, GError **error)
            error_set(error, NODE_ERROR_DENIED, "only the attached nmd may ask this");
 }
 
+static bool admit(Connection *connection, const Locfs__Request *request, GError **error)
+{
+    if (request->body_case == LOCFS__REQUEST__BODY_ACQUIRE) {
+        if (strlen(request->acquire->holder) > MAX_HOLDER_BYTES)
+            return error_set(error, NODE_ERROR_LIMIT, "a holder's name is limited to %d bytes",
+                             MAX_HOLDER_BYTES);
+        connection->acquired_bytes += protobuf_c_message_get_packed_size(&request->base);
+    }
+    if (connection->peer.account == NULL)
+        return true;
+    if (connection->acquired_bytes > MAX_ACQUIRED_MB << 20)
+        return error_set(error, NODE_ERROR_LIMIT, "a connection is limited to %d MB of requests to fetch",
+                         MAX_ACQUIRED_MB);
+    return connection->peer.n_calls <= MAX_CALLS ||
+           error_set(error, NODE_ERROR_LIMIT, "a connection is limited to %d unanswered requests", MAX_CALLS);
+}
+
 static void on_request(Channel *channel G_GNUC_UNUSED, const void *message, void *peer)
 {
     const Locfs__Request *request = message;
     Call *call = call_new(peer, request->tag);
     g_autoptr(GError) error = NULL;
 
-    if (authorize(peer, request->body_case, &error))
+    if (authorize(peer, request->body_case, &error) && admit(peer, request, &error))
         handlers[request->body_case].handle(call, request);
     else
         call_finish(call, error);

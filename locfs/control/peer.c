@@ -51,6 +51,7 @@ Call *call_new(Peer *peer, uint64_t tag)
     Call *call = g_new(Call, 1);
 
     *call = (Call){peer_ref(peer), tag};
+    peer->n_calls++;
     return call;
 }
 
@@ -70,6 +71,7 @@ void call_send(Call *call, Locfs__Message *part)
 void call_reply(Call *call, Locfs__Message *message)
 {
     send_tagged(call, message, false);
+    call->peer->n_calls--;
     peer_unref(call->peer);
     g_free(call);
 }

@@ -9,6 +9,7 @@ typedef struct {
     struct ucred credentials;
     Account *account;    /* NULL for an administrator */
     GHashTable *holders; /* id -> Holder, for those that end with the connection */
+    unsigned n_calls;    /* that await their reply */
 } Peer;
 
 Peer *peer_ref(Peer *peer);

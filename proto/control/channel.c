@@ -14,6 +14,8 @@ enum {
     /* A peer that leaves this much unread has stopped reading. */
     MAX_UNSENT = 4 * CHANNEL_MAX_MESSAGE,
     ACCEPT_PAUSE_MS = 100,
+    /* A peer whose messages have taken this long waits for the loop's next turn. */
+    TURN_US = 5000,
 };
 
 GBytes *proto_pack(const ProtobufCMessage *message)
@@ -165,6 +167,7 @@ struct Channel {
     size_t sent;
     GError *failure; /* from a write, for the next dispatch to report */
     bool closed;
+    bool has_backlog; /* `in` may hold whole messages */
 };
 
 /* Also gives back the memory of a large message. */
@@ -198,14 +201,16 @@ static gboolean prepare(GSource *source, int *timeout_ms)
         return false;
     channel_flush(channel);
     channel->watch.events = channel->out->len > 0 ? G_IO_IN | G_IO_OUT : G_IO_IN;
-    return channel->failure != NULL;
+    return channel->failure != NULL || channel->has_backlog;
 }
 
 static bool deliver(Channel *channel, GError **error)
 {
+    int64_t end_us = g_get_monotonic_time() + TURN_US;
     size_t at = 0, size = 0;
 
-    while (!channel->closed && channel->in->len - at >= LENGTH_SIZE) {
+    channel->has_backlog = false;
+    while (!channel->closed && !channel->has_backlog && channel->in->len - at >= LENGTH_SIZE) {
         if (!parse_length(channel->in->data + at, &size, error))
             return false;
         if (channel->in->len - at - LENGTH_SIZE < size)
@@ -218,6 +223,7 @@ static bool deliver(Channel *channel, GError **error)
         channel->handlers->on_message(channel, message, channel->data);
         protobuf_c_message_free_unpacked(message, NULL);
         at += LENGTH_SIZE + size;
+        channel->has_backlog = g_get_monotonic_time() > end_us;
     }
     if (at > 0)
         drop_front(&channel->in, at);
@@ -256,7 +262,7 @@ static gboolean dispatch(GSource *source, GSourceFunc callback G_GNUC_UNUSED, vo
     Channel *channel = (Channel *)source;
     g_autoptr(GError) error = NULL;
 
-    if (receive(channel, &error) || channel->closed)
+    if ((channel->has_backlog ? deliver : receive)(channel, &error) || channel->closed)
         return G_SOURCE_CONTINUE;
     channel->closed = true;
     channel->handlers->on_close(channel, error, channel->data);
@@ -308,6 +314,9 @@ void channel_send(Channel *channel, const ProtobufCMessage *message)
         return;
     if (channel_get_unsent(channel) > MAX_UNSENT)
         error_format(&channel->failure, NODE_ERROR_LIMIT, "the peer has stopped reading");
+    else if (protobuf_c_message_get_packed_size(message) > CHANNEL_MAX_MESSAGE)
+        error_format(&channel->failure, NODE_ERROR_LIMIT, "a message to send is over the limit of %d bytes",
+                     CHANNEL_MAX_MESSAGE);
     else
         append_frame(channel->out, message);
 }

@@ -9,11 +9,13 @@ typedef struct {
     int peer_fd;
     GString *holders;
     GError *why;
+    gulong work_us;
 } Ends;
 
 static void on_message(Channel *channel G_GNUC_UNUSED, const void *message, void *data)
 {
     g_string_append(((Ends *)data)->holders, ((const Locfs__Release *)message)->holder);
+    g_usleep(((Ends *)data)->work_us);
 }
 
 static void on_close(Channel *channel, const GError *why, void *data)
@@ -58,6 +60,24 @@ static void messages_sent_before_a_peer_left_are_delivered(void **state G_GNUC_U
     expect_close(&ends, NODE_ERROR_UNAVAILABLE, "aa");
 }
 
+static void slow_messages_of_one_peer_do_not_hold_the_loop(void **state G_GNUC_UNUSED)
+{
+    Locfs__Release release = LOCFS__RELEASE__INIT;
+    Ends ends;
+
+    connect_ends(&ends);
+    ends.work_us = 20000;
+    release.holder = "a";
+    for (int i = 0; i < 3; i++)
+        assert_true(channel_write(ends.peer_fd, &release.base, NULL));
+    fd_clear(&ends.peer_fd);
+
+    g_main_context_iteration(NULL, true);
+
+    assert_string_equal(ends.holders->str, "a");
+    expect_close(&ends, NODE_ERROR_UNAVAILABLE, "aaa");
+}
+
 static void oversized_message_is_refused_by_its_length(void **state G_GNUC_UNUSED)
 {
     Ends ends;
@@ -95,6 +115,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_sent_before_a_peer_left_are_delivered),
+        cmocka_unit_test(slow_messages_of_one_peer_do_not_hold_the_loop),
         cmocka_unit_test(oversized_message_is_refused_by_its_length),
         cmocka_unit_test(malformed_message_closes_the_channel),
         cmocka_unit_test(socket_path_may_be_longer_than_sun_path),
