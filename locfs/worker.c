@@ -89,6 +89,7 @@ static bool start(Worker *worker, GError **error)
     if (worker->indexer == NULL || !open_tracker(worker, error))
         return false;
     worker->pool = pool_new(MAX_THREADS);
+    worker->source_pool = pool_new(MAX_THREADS);
     worker->idle_pool = pool_new(MAX_THREADS);
     worker->tracker = tracker_new(worker->db, &prepare_hooks, worker);
     worker->disks = disks_new(worker, prepare_on_disk_change);
@@ -142,6 +143,7 @@ int locfs_worker_run(const Conf *conf, Grant *grant)
     while (status < 0)
         g_main_context_iteration(NULL, true);
     upkeep_save_all(worker.upkeep);
+    disks_leave(worker.disks);
     db_commit(worker.db);
     return status;
 }

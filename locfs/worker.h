@@ -32,12 +32,17 @@ typedef struct {
     Grant *grant;
     Settings settings;
     Counters counters;
+    struct {
+        int64_t next_us;
+        guint timer;
+    } cleaning; /* eviction.c's */
     Db *db;
     Tracker *tracker;
     Sources *sources;
     Indexer *indexer;
     Pool *pool;
-    Pool *idle_pool; /* its threads run only when the processors have nothing else to do */
+    Pool *source_pool; /* apart, so that sources which hang cannot take every thread */
+    Pool *idle_pool;   /* its threads run only when the processors have nothing else to do */
     struct Disks *disks;
     struct Contents *contents;
     struct Scopes *scopes;

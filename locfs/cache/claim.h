@@ -14,7 +14,7 @@ typedef struct {
     GPtrArray *files;  /* from a source_check that was just made, until a download takes them */
     struct Inquiry *inquiry;
     char *warning;
-    bool was_cached;
+    bool was_cached, was_restarted;
 } Claim;
 
 static inline Claim *claim_of_link(const GList *link)

@@ -3,6 +3,11 @@
 #include "locfs/cache/janitor.h"
 #include "locfs/cache/scopes.h"
 
+enum {
+    /* After a clean-up, the next waits this many times as long as it took. */
+    CLEANING_PAUSE = 10
+};
+
 void eviction_remove(Worker *worker, const Tracker__Resource *resource)
 {
     g_autofree char *path = scopes_get_path(worker->scopes, resource);
@@ -90,6 +95,28 @@ void eviction_clean(Worker *worker)
     g_autoptr(GPtrArray) chosen = eviction_choose(worker, is_dispensable, NULL, excess, NULL);
 
     eviction_remove_all(worker, chosen);
+}
+
+static gboolean clean_after_pause(void *data)
+{
+    Worker *worker = data;
+
+    worker->cleaning.timer = 0;
+    eviction_clean_soon(worker);
+    return G_SOURCE_REMOVE;
+}
+
+void eviction_clean_soon(Worker *worker)
+{
+    int64_t now_us = g_get_monotonic_time(), wait_ms = (worker->cleaning.next_us - now_us) / 1000;
+
+    if (wait_ms <= 0) {
+        eviction_clean(worker);
+        worker->cleaning.next_us =
+            MAX(now_us, worker->cleaning.next_us) + (1 + CLEANING_PAUSE) * (g_get_monotonic_time() - now_us);
+    } else if (worker->cleaning.timer == 0) {
+        worker->cleaning.timer = g_timeout_add((guint)wait_ms, clean_after_pause, worker);
+    }
 }
 
 bool eviction_make_room(Worker *worker, const Disk *disk, uint64_t bytes, bool all_or_nothing)

@@ -7,6 +7,9 @@ void eviction_start(Worker *worker);
 
 /* Removes retired resources, and the least recently used ones while the cache is over its target size. */
 void eviction_clean(Worker *worker);
+/* The same, now or after a pause. Each clean-up passes over all that cannot be evicted, so one for each new
+ * resource would take quadratic time. */
+void eviction_clean_soon(Worker *worker);
 
 /* Removes the least recently used resources on a disk until that many bytes are freed. With all_or_nothing,
  * removes none unless that suffices. Returns whether it removed any. */

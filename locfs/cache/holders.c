@@ -7,6 +7,10 @@
 #include "locfs/content/fetch.h"
 #include "locfs/content/upkeep.h"
 
+enum {
+    MAX_TEXT_BYTES = 32 << 10
+};
+
 struct Holder {
     Holders *holders;
     char *id;
@@ -163,7 +167,7 @@ void claim_report_localized(Claim *claim)
 void claim_report_failure(Claim *claim, const char *cause)
 {
     g_autofree char *url = url_without_secrets(claim->spec->url);
-    g_autofree char *text = g_strdup_printf("cannot localize %s: %s", url, cause);
+    g_autofree char *text = g_strdup_printf("cannot localize %.*s: %s", MAX_TEXT_BYTES, url, cause);
     Locfs__Message event = LOCFS__MESSAGE__INIT;
     Locfs__Failed failed = LOCFS__FAILED__INIT;
 
@@ -232,6 +236,9 @@ static void add_claim(Holder *holder, const Locfs__Spec *spec, uint32_t index)
     if (spec->visibility < LOCFS__VISIBILITY__PUBLIC || spec->visibility > LOCFS__VISIBILITY__APPLICATION ||
         spec->type < LOCFS__TYPE__ARCHIVE || spec->type > LOCFS__TYPE__PATTERN)
         claim_report_failure(claim, "its visibility or type is unknown");
+    else if (strlen(spec->url) > MAX_TEXT_BYTES ||
+             (spec->pattern != NULL && strlen(spec->pattern) > MAX_TEXT_BYTES))
+        claim_report_failure(claim, "its URL or pattern is over the limit of 32 KiB");
     else if (spec->visibility == LOCFS__VISIBILITY__APPLICATION && !has_application)
         claim_report_failure(claim, "an APPLICATION resource needs a running application");
     else if (spec->has_held_id && holder->listener == NULL)
@@ -407,18 +414,25 @@ void holders_on_wait(Content *content, int64_t blocked_us)
     tell_nmd(content->worker->holders, &event);
 }
 
+void holders_condemn(Holders *holders, const Tracker__Resource *record, const char *cause)
+{
+    g_autofree char *url = url_without_secrets(record->key->url);
+    g_autofree char *text = g_strdup_printf("cannot read %s: %s", url, cause);
+    Tracker__Resource broken = *record;
+
+    broken.breakage = text;
+    tracker_update(holders->worker->tracker, &broken);
+}
+
 static void break_resource(Holders *holders, TrackerResource *resource, const char *cause)
 {
     g_autoptr(GPtrArray) containers = list_containers(resource);
-    g_autofree char *url = url_without_secrets(resource->key->url);
-    g_autofree char *text = g_strdup_printf("cannot read %s: %s", url, cause);
-    Tracker__Resource record = *resource->record;
 
-    record.breakage = text;
-    tracker_store(resource, &record);
+    holders_condemn(holders, resource->record, cause);
     ((Usage *)resource->data)->awaits_kill = containers->len > 0;
     if (containers->len > 0)
-        report_broken(holders, record.id, (char **)containers->pdata, containers->len, text);
+        report_broken(holders, resource->id, (char **)containers->pdata, containers->len,
+                      resource->record->breakage);
 }
 
 void holders_on_breakage(Content *content, const GError *cause)
@@ -434,9 +448,9 @@ void holders_on_breakage(Content *content, const GError *cause)
               can_kill ? "" : "; its readers wait for nmd");
     if (error_is(cause, NODE_ERROR_DISK))
         disk_suspect(content->disk);
+    records_withdraw_offers(worker->db, content->id);
     if (!can_kill)
         return;
-    records_withdraw_offers(worker->db, content->id);
     for (unsigned i = 0; i < ids->len; i++) {
         TrackerResource *resource = tracker_find(worker->tracker, g_array_index(ids, uint64_t, i));
 

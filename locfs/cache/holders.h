@@ -41,5 +41,7 @@ void holders_on_wait(Content *content, int64_t blocked_us);
 /* Fails every resource that shows the content, and has nmd kill their holders. While nmd is away it leaves
  * the content as it is, to be tried again. */
 void holders_on_breakage(Content *content, const GError *cause);
+/* Records that any container which nmd later names as a holder of the resource is to be killed. */
+void holders_condemn(Holders *holders, const Tracker__Resource *record, const char *cause);
 /* Fails the blocked reads of a broken content, unless a holder is still to be killed. */
 void holders_fail_reads_if_killed(Holders *holders, Content *content);

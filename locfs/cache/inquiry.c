@@ -20,7 +20,7 @@ void inquiry_submit(Worker *worker, const char *url, PoolFunc work, PoolFunc don
 {
     g_autofree char *lane = url_get_authority(url);
 
-    pool_submit(worker->pool, lane, SOURCE_LANE_WIDTH, PRIORITY_BLOCKED, work, done, data);
+    pool_submit(worker->source_pool, lane, SOURCE_LANE_WIDTH, PRIORITY_BLOCKED, work, done, data);
 }
 
 static Tracker__Key get_key(const Claim *claim)
@@ -52,16 +52,12 @@ static Tracker__Resource *find_cached(Worker *worker, const Claim *claim)
 /* A time does not tell all versions apart: every http: source has time 0. */
 static void request_version(Worker *worker, Claim *claim, GPtrArray *files)
 {
-    uint8_t version[DB_DIGEST_SIZE];
-
     claim->spec->timestamp_ms = ((SourceFile *)files->pdata[0])->mtime_ms;
     claim->files = files;
-    download_get_version(files, version);
 
     g_autoptr(Tracker__Resource) cached = find_cached(worker, claim);
 
-    if (cached != NULL &&
-        (cached->version.len != sizeof version || memcmp(cached->version.data, version, sizeof version) != 0))
+    if (cached != NULL && !download_is_version(files, cached->version))
         tracker_retire(worker->tracker, cached->key);
     request(worker, claim);
 }

@@ -179,10 +179,14 @@ static void find_orphans(void *data)
 
     for (unsigned i = 0; i < ids->len; i++) {
         uint64_t id = g_array_index(ids, uint64_t, i);
-        DbKey key = db_key(id);
+        g_autoptr(Tracker__Content) record = db_get(view, DB_CONTENTS, db_key(id));
+        const Disk *home = record == NULL ? NULL : disks_find(sweep->disk->worker->disks, record->disk);
 
-        if (!db_seek(view, DB_CONTENTS, &key) || db_key_get(&key, 0) != id)
+        /* The id of a download that was never committed can go to one on another disk. */
+        if (record == NULL)
             g_array_append_val(sweep->ids, id);
+        else if (home != NULL && home != sweep->disk)
+            blob_remove(sweep->disk, id, NULL);
     }
 }
 

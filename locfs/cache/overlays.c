@@ -1,5 +1,6 @@
 #include "locfs/cache/overlays.h"
 #include "common/error.h"
+#include "locfs/cache/holders.h"
 #include "locfs/cache/scopes.h"
 
 enum {
@@ -172,6 +173,9 @@ static gboolean unmount_rested(void *data)
 {
     Overlay *overlay = data;
 
+    /* A container that nmd has yet to name may be using it. */
+    if (!holders_are_known(overlay->disk->worker->holders))
+        return G_SOURCE_CONTINUE;
     end_rest(overlay->disk->worker->overlays, overlay);
     disk_submit(overlay->disk, PRIORITY_BACKGROUND, unmount_if_unused, on_unmounted, overlay_ref(overlay));
     return G_SOURCE_REMOVE;

@@ -110,7 +110,15 @@ static void succeed(Worker *worker, TrackerResource *resource, Locfs__Policy pol
 {
     Usage *usage = get_usage(resource);
     Locfs__Policy wanted = get_policy(resource);
+    const GPtrArray *seen = get_latest_claim(resource)->files;
+    Claim *first = claim_of_link(resource->holds.head);
 
+    /* A waiter has seen a later version. Only once, since a source may have a new one for every request. */
+    if (seen != NULL && !first->was_restarted && !download_is_version(seen, resource->record->version)) {
+        first->was_restarted = true;
+        tracker_lose(resource);
+        return;
+    }
     usage->ready = true;
     usage->checked_whole |= policy == LOCFS__POLICY__EAGER;
     upkeep_catch_up(usage->content);
@@ -238,7 +246,7 @@ static void record(Preparation *preparation)
     get_usage(preparation->resource)->is_new = true;
     open_usage(worker, preparation->resource);
     take_overlay(preparation);
-    eviction_clean(worker);
+    eviction_clean_soon(worker);
     db_commit_soon(worker->db, on_recorded, preparation);
 }
 
@@ -422,10 +430,10 @@ static void on_unheld(TrackerResource *resource, void *data)
     Worker *worker = data;
     g_autofree Usage *usage = get_usage(resource);
 
+    abandon(usage);
     /* The next request would find a new record, which the kernel could not be shown yet. */
     if (usage->is_new)
         db_commit(worker->db);
-    abandon(usage);
     if (usage->overlay != NULL) {
         overlays_rest(worker->overlays, usage->overlay);
         overlay_unref(usage->overlay);

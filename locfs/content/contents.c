@@ -127,7 +127,12 @@ static gboolean deliver_breakage(void *data)
     g_autoptr(Content) content = breakage->content;
     g_autoptr(GError) cause = breakage->cause;
 
-    content->worker->contents->on_breakage(content, cause);
+    g_mutex_lock(&content->lock);
+    bool was_retried = content->health == CONTENT_GOOD;
+
+    g_mutex_unlock(&content->lock);
+    if (!was_retried)
+        content->worker->contents->on_breakage(content, cause);
     return G_SOURCE_REMOVE;
 }
 

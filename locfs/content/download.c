@@ -27,7 +27,7 @@ static void hash_bytes(GChecksum *checksum, GBytes *bytes)
         hash_field(checksum, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
-void download_get_version(const GPtrArray *files, uint8_t version[DB_DIGEST_SIZE])
+static void get_version(const GPtrArray *files, uint8_t version[DB_DIGEST_SIZE])
 {
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
 
@@ -38,6 +38,14 @@ void download_get_version(const GPtrArray *files, uint8_t version[DB_DIGEST_SIZE
         hash_bytes(checksum, file->version);
     }
     g_checksum_get_digest(checksum, version, &(gsize){DB_DIGEST_SIZE});
+}
+
+bool download_is_version(const GPtrArray *files, ProtobufCBinaryData version)
+{
+    uint8_t own[DB_DIGEST_SIZE];
+
+    get_version(files, own);
+    return version.len == sizeof own && memcmp(version.data, own, sizeof own) == 0;
 }
 
 static Worker *get_worker(const Download *download)
@@ -338,7 +346,7 @@ bool download_run(Download *download, GError **error)
 {
     if (!cancel_check(download->cancel, error) || !check_source(download, error))
         return false;
-    download_get_version(download->files, download->version);
+    get_version(download->files, download->version);
     if (build(download, error))
         return true;
     download_discard(download);
@@ -355,13 +363,11 @@ void download_discard(Download *download)
 
 bool download_resume(Download *download, bool *is_stale, GError **error)
 {
-    uint8_t version[DB_DIGEST_SIZE];
-
     if (!content_is_complete(download->content)) {
         if (!check_source(download, error))
             return false;
-        download_get_version(download->files, version);
-        *is_stale = memcmp(version, download->version, sizeof version) != 0;
+        *is_stale =
+            !download_is_version(download->files, (ProtobufCBinaryData){DB_DIGEST_SIZE, download->version});
         if (*is_stale)
             return error_set(error, NODE_ERROR_CHANGED, "the source was replaced");
     }

@@ -37,4 +37,5 @@ void download_discard(Download *download);
  */
 bool download_resume(Download *download, bool *is_stale, GError **error);
 
-void download_get_version(const GPtrArray *files, uint8_t version[DB_DIGEST_SIZE]);
+/* Whether files from source_check are those that a record's version stands for. */
+bool download_is_version(const GPtrArray *files, ProtobufCBinaryData version);

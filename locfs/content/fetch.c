@@ -212,7 +212,7 @@ static void submit(Content *content, const char *kind, unsigned width, int prior
 {
     g_autofree char *lane = g_strconcat(kind, content->authority, NULL);
 
-    pool_submit(content->worker->pool, lane, width, priority, work, NULL, data);
+    pool_submit(content->worker->source_pool, lane, width, priority, work, NULL, data);
 }
 
 static void run_demand(void *data)
@@ -264,7 +264,7 @@ void fetch_await_range(Content *content, Want *want, ByteRange range, uint64_t l
     bool present = content_has(content, range), broken = content->health == CONTENT_BROKEN;
 
     if (!present && content->layout->n_parts == 0) {
-        error_format(&lost, NODE_ERROR_CORRUPT, "the cached copy had not reached the disk before a reboot");
+        error_format(&lost, NODE_ERROR_CORRUPT, "the cached copy was lost before it had reached the disk");
     } else if (!present && !broken) {
         park(content, want, range, NULL);
         if (content->health == CONTENT_GOOD)
@@ -300,25 +300,31 @@ void fetch_await_verdict(Content *content, Want *want, const GError *cause)
         want->wake(want, health == CONTENT_GOOD ? WANT_READY : WANT_FAILED);
 }
 
-static void give_verdict(Content *content, ContentHealth health, WantResult result)
+static void wake_all(void *data)
 {
-    g_mutex_lock(&content->lock);
-    if (content->health != CONTENT_BROKEN)
-        content->health = health;
-    if (content->health == CONTENT_GOOD)
-        g_clear_pointer(&content->failure, g_free);
-    g_mutex_unlock(&content->lock);
-    wake_where(content, awaits_event, NULL, result);
+    g_autoptr(Content) content = data;
+
+    fetch_signal(content, NULL);
 }
 
 void fetch_retry(Content *content)
 {
-    give_verdict(content, CONTENT_GOOD, WANT_READY);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
+
+    if (content->health != CONTENT_BREAKING)
+        return;
+    content->health = CONTENT_GOOD;
+    g_clear_pointer(&content->failure, g_free);
+    /* A woken read goes to the disk, which the main thread must not. */
+    disk_submit(content->disk, PRIORITY_BLOCKED, wake_all, NULL, content_ref(content));
 }
 
 void fetch_give_up(Content *content)
 {
-    give_verdict(content, CONTENT_BROKEN, WANT_FAILED);
+    g_mutex_lock(&content->lock);
+    content->health = CONTENT_BROKEN;
+    g_mutex_unlock(&content->lock);
+    wake_where(content, awaits_event, NULL, WANT_FAILED);
 }
 
 void fetch_reap(Content *content)

@@ -112,7 +112,7 @@ static Member *get_member(Content *content, uint32_t number)
     return member;
 }
 
-MemberAccess member_get_access(Content *content, uint32_t number, const MemberPlace *place, uint64_t size)
+MemberAccess member_get_access(Content *content, uint32_t number, const MemberPlace *place)
 {
     const IndexEntry *entry = index_get(content->index, number);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
@@ -120,12 +120,9 @@ MemberAccess member_get_access(Content *content, uint32_t number, const MemberPl
 
     if (bits_get(content->present, expanded_bit(content, number)))
         return MEMBER_EXPANDED;
-    if (!is_readable_in_place(entry, place) || (member != NULL && member->is_irregular))
-        return MEMBER_NEEDS_CHECK;
-    if (bits_get(content->present, checked_bit(content, number)))
-        return MEMBER_IN_PLACE;
-    return (member == NULL ? 0 : member->served_bytes) + size < entry->size ? MEMBER_IN_PLACE
-                                                                            : MEMBER_NEEDS_CHECK;
+    return is_readable_in_place(entry, place) && (member == NULL || !member->is_irregular)
+               ? MEMBER_IN_PLACE
+               : MEMBER_NEEDS_CHECK;
 }
 
 typedef struct {
@@ -240,18 +237,21 @@ static void check_if_whole(void *number, void *data, void *content)
         start_check(content, GPOINTER_TO_UINT(number), member, PRIORITY_BACKGROUND);
 }
 
-void member_note_read(Content *content, uint32_t number, const MemberPlace *place, uint64_t size)
+bool member_admit_read(Content *content, uint32_t number, const MemberPlace *place, uint64_t size)
 {
+    const IndexEntry *entry = index_get(content->index, number);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
 
     if (bits_get(content->present, checked_bit(content, number)))
-        return;
+        return !bits_get(content->present, expanded_bit(content, number));
     Member *member = get_member(content, number);
 
-    member->packed = (ByteRange){place->zip.data_offset,
-                                 place->is_borrowed ? 0 : index_get(content->index, number)->packed_size};
+    if (member->is_irregular || member->served_bytes + size >= entry->size)
+        return false;
+    member->packed = (ByteRange){place->zip.data_offset, place->is_borrowed ? 0 : entry->packed_size};
     member->served_bytes += size;
     check_if_whole(GUINT_TO_POINTER(number), member, content);
+    return true;
 }
 
 void member_note_irregular(Content *content, uint32_t number)

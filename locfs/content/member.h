@@ -31,11 +31,11 @@ typedef enum {
     MEMBER_NEEDS_CHECK,
 } MemberAccess;
 
-/* How to read a large member. Reads in place are allowed before the check until they add up to the whole
- * member, so nobody can finish reading a damaged one. */
-MemberAccess member_get_access(Content *content, uint32_t number, const MemberPlace *place, uint64_t size);
-/* Counts a read in place, and has the member checked as soon as it is whole. */
-void member_note_read(Content *content, uint32_t number, const MemberPlace *place, uint64_t size);
+/* How to read a large member. */
+MemberAccess member_get_access(Content *content, uint32_t number, const MemberPlace *place);
+/* Counts a read in place, and has the member checked as soon as it is whole. Before the check, refuses the
+ * read that would add up to the whole member, so nobody can finish reading a damaged one. */
+bool member_admit_read(Content *content, uint32_t number, const MemberPlace *place, uint64_t size);
 /* A block broke the pattern, so the member must be inflated. */
 void member_note_irregular(Content *content, uint32_t number);
 

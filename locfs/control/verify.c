@@ -85,6 +85,8 @@ static void on_checked(void *data)
     if (subject_find(&subject, verification->peer, verification->record->id)) {
         report_add(verification->report, &subject);
         if (verification->damage != NULL) {
+            holders_condemn(verification->peer->worker->holders, subject.record,
+                            verification->damage->message);
             repair(verification);
             return;
         }

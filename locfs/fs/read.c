@@ -66,6 +66,18 @@ static bool member_is_whole(const Read *read, const MemberPlace *place, Obstacle
     return member_has(read, place, (ByteRange){place->zip.data_offset, read->entry->packed_size}, obstacle);
 }
 
+static bool require_check(const Read *read, const MemberPlace *place, Obstacle *obstacle)
+{
+    obstacle->needs_check = member_is_whole(read, place, obstacle);
+    return false;
+}
+
+static bool admit(const Read *read, const MemberPlace *place, Obstacle *obstacle)
+{
+    return member_admit_read(read->content, read->number, place, read->range.size) ||
+           require_check(read, place, obstacle);
+}
+
 static bool try_small_member(const Read *read, const MemberPlace *place, Obstacle *obstacle)
 {
     char *buffer = reply_get_buffer(read->entry->size);
@@ -84,14 +96,15 @@ static bool try_blocks(const Read *read, const MemberPlace *place, Obstacle *obs
     if (!member_has(read, place, zip_get_blocks_range(read->entry, &place->zip, read->range), obstacle))
         return false;
     if (zip_read_blocks(place->fd, read->entry, &place->zip, read->range, buffer, &obstacle->error)) {
-        member_note_read(read->content, read->number, place, read->range.size);
+        if (!admit(read, place, obstacle))
+            return false;
         fuse_reply_buf(read->request, buffer, read->range.size);
         return true;
     }
     if (error_is(obstacle->error, NODE_ERROR_UNSUPPORTED)) {
         g_clear_error(&obstacle->error);
         member_note_irregular(read->content, read->number);
-        obstacle->needs_check = member_is_whole(read, place, obstacle);
+        require_check(read, place, obstacle);
     }
     return false;
 }
@@ -101,8 +114,7 @@ static bool try_stored(const Read *read, const MemberPlace *place, Obstacle *obs
     if (!member_has(read, place, (ByteRange){place->zip.data_offset + read->range.offset, read->range.size},
                     obstacle))
         return false;
-    member_note_read(read->content, read->number, place, read->range.size);
-    return reply_from(read, place->fd, place->zip.data_offset, obstacle);
+    return admit(read, place, obstacle) && reply_from(read, place->fd, place->zip.data_offset, obstacle);
 }
 
 static bool try_expanded(const Read *read, Obstacle *obstacle)
@@ -126,14 +138,13 @@ static bool try_member(const Read *read, Obstacle *obstacle)
     }
     if (is_small)
         return try_small_member(read, &place, obstacle);
-    switch (member_get_access(read->content, read->number, &place, read->range.size)) {
+    switch (member_get_access(read->content, read->number, &place)) {
     case MEMBER_EXPANDED:
         return try_expanded(read, obstacle);
     case MEMBER_IN_PLACE:
         return (entry->kind == INDEX_ZIP_STORED ? try_stored : try_blocks)(read, &place, obstacle);
     default:
-        obstacle->needs_check = member_is_whole(read, &place, obstacle);
-        return false;
+        return require_check(read, &place, obstacle);
     }
 }
 

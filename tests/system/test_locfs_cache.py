@@ -3,12 +3,14 @@
 import errno
 import os
 import random
+import signal
 import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from faults import Held
 from harness import make_tar, make_zip, mounts_under, wait_for
 
 MB = 1 << 20
@@ -79,6 +81,19 @@ def test_verify_finds_a_flipped_byte_and_fetches_again(locfs, http):
     assert [refusal["id"] for refusal in report["refusals"]] == [damaged["id"]]
     kept, repaired = locfs.json("ls")
     assert kept["id"] == good["id"] and repaired["pinned"] and Path(repaired["path"]).read_bytes() == data
+
+
+def test_holder_of_damage_found_while_nmd_was_down_is_killed(make_node, http):
+    node = make_node({"yarn.nodemanager.recovery.enabled": "true"}).start()
+    held = Held(node, "true", "cat a", "--file", http.add("a", b"the bytes"))
+    node.stop("nmd", sig=signal.SIGKILL)
+    (store_of(node) / str(node.json("ls")[0]["content_id"])).write_bytes(b"THE BYTES")
+    assert node.json("verify", check=False)["refusals"]
+
+    node.start("nmd")
+
+    wait_for(lambda: "ended with status -1000" in node.log("nmd"), "the container to be killed")
+    held.process.communicate(timeout=60)
 
 
 def test_new_resource_pushes_out_the_least_recently_used(make_node, http):
@@ -187,6 +202,20 @@ def test_blob_without_a_record_is_deleted_at_the_next_start(locfs, http):
     locfs.restart()
 
     wait_for(lambda: os.listdir(store_of(locfs)) == [str(row["id"])], "the orphan to go")
+
+
+def test_blob_whose_id_went_to_another_disk_is_deleted_at_the_next_start(make_node, http):
+    node = make_node(disks=2).start("locfs")
+    row = fetch(node, http.add("a", b"1"))
+    node.stop()
+    home, other = (folder / ".locfs/store" / str(row["content_id"]) for folder in node.local_dirs)
+    other.write_bytes(b"left by a crash")
+
+    with open(other, "rb") as orphan, open(home, "rb") as blob:
+        node.start("locfs")
+
+        wait_for(lambda: os.fstat(orphan.fileno()).st_nlink == 0, "the orphan to go")
+        assert os.fstat(blob.fileno()).st_nlink == 1
 
 
 def test_damaged_tracker_gives_an_empty_cache_and_says_so(node, http):

@@ -220,6 +220,41 @@ def test_stalled_file_delays_no_other_of_its_server(locfs, http):
         http.resume()
 
 
+def test_request_for_a_replaced_source_does_not_get_the_download_under_way(node, http):
+    old = make_tar({"m": b"old", "rest": noise(MB)})
+    url = http.add("a.tgz", old)
+    http.stall("a.tgz", len(old) - 1)
+    first = node.nmctl_in_background("run", "--archive", url, "--", "true")
+    wait_for(lambda: http.stalled, "the download to be under way")
+    http.add("a.tgz", make_tar({"m": b"new"}))
+    second = node.nmctl_in_background("run", "--archive", url, "--", "cat", "a.tgz/m")
+    wait_for(lambda: len(node.json("ls")[0]["holders"]) == 2, "both to wait")
+
+    http.resume()
+
+    assert second.communicate(timeout=60)[0] == "new"
+    assert first.communicate(timeout=60) == ("", "")
+
+
+def test_readers_at_once_cannot_finish_a_damaged_member(locfs, http):
+    data = noise(2 * MB) + b"good"
+    packed = zip_in_blocks({"m": data}, lambda n: 32768).replace(data[-4:], b"evil")
+    http.add("a.zip", packed)
+    http.ranges = False
+    path = fetch(locfs, http.url("a.zip"), kind="--archive") / "m"
+
+    with ThreadPoolExecutor(9) as readers:
+        reads = [readers.submit(read_at, path, offset, MB // 4) for offset in range(0, len(data), MB // 4)]
+
+    assert any(isinstance(read.exception(), OSError) for read in reads)
+
+
+def test_url_past_the_limit_is_refused(locfs, http):
+    result = locfs.nmctl("fetch", http.url("a") + "?" + "x" * 40_000, check=False)
+
+    assert result.returncode == 1 and "over the limit of 32 KiB" in result.stderr and not http.requests
+
+
 def test_later_upload_is_fetched_in_the_order_that_the_first_was_read(node, http):
     data = noise(40 * MB)
     script = "dd if=m of=/dev/null bs=4k skip=7000 count=1"
