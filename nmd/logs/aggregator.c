@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* logs/pending/<application>/<container> is a finished container whose logs await an upload, and
- * logs/uploaded/<application> says that the last upload is complete. Neither has a value. */
+ * logs/uploaded/<application> says that the last upload is complete. Its value is the missed dirs. */
 #define PENDING_PREFIX "logs/pending/"
 #define UPLOADED_PREFIX "logs/uploaded/"
 
@@ -32,7 +32,7 @@ typedef struct {
     Round round;
     unsigned timer;
     bool ended, uploaded;
-    bool missed_a_dir; /* a log dir was bad in this round */
+    GString *missed_dirs; /* the log dirs that were bad in the last round, with commas between */
     int64_t give_up_us, retry_ms;
 } AppLogs;
 
@@ -60,6 +60,7 @@ static void app_logs_free(void *data)
         yarn__log_aggregation_context__free_unpacked(logs->context, NULL);
     g_hash_table_unref(logs->pending);
     g_hash_table_unref(logs->sent);
+    g_string_free(logs->missed_dirs, true);
     g_free(logs);
 }
 
@@ -91,6 +92,7 @@ static AppLogs *logs_of(NmAggregator *aggregator, NmApplication *application)
                           .policy = aggregator->settings->policy,
                           .pending = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                           .sent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                          .missed_dirs = g_string_new(NULL),
                           .retry_ms = FIRST_RETRY_MS};
         read_context(logs);
         g_hash_table_insert(aggregator->applications, application, logs);
@@ -105,9 +107,10 @@ static void set_stored(const AppLogs *logs, const char *container, bool present)
     const char *id = logs->application->id;
     g_autofree char *key = container != NULL ? g_strconcat(PENDING_PREFIX, id, "/", container, NULL)
                                              : g_strconcat(UPLOADED_PREFIX, id, NULL);
+    const char *value = container != NULL ? "" : logs->missed_dirs->str;
 
     if (present)
-        nm_store_put(store, key, "", 0);
+        nm_store_put(store, key, value, strlen(value));
     else
         nm_store_delete(store, key);
 }
@@ -146,9 +149,17 @@ static void release_when_stored(const GError *error G_GNUC_UNUSED, void *applica
 /* The store must know of the upload before a log is deleted, or the next nmd would send the rest again. */
 static void succeed(AppLogs *logs)
 {
+    g_autofree char *text = NULL;
+
+    if (logs->missed_dirs->len > 0) {
+        g_message("%s: any logs in the bad dirs %s stay there", logs->application->id,
+                  logs->missed_dirs->str);
+        text = g_strdup_printf("Any logs in the bad dirs %s were not uploaded, and stay on %s\n",
+                               logs->missed_dirs->str, nm_node_get_identity(logs->aggregator->node)->host);
+    }
     logs->uploaded = true;
     set_stored(logs, NULL, true);
-    report(logs, YARN__LOG_AGGREGATION_STATUS__LOG_SUCCEEDED, "");
+    report(logs, YARN__LOG_AGGREGATION_STATUS__LOG_SUCCEEDED, text != NULL ? text : "");
     nm_store_flush(nm_node_get_store(logs->aggregator->node), release_when_stored, logs->application);
 }
 
@@ -211,7 +222,7 @@ static void end_round(void *data)
     NmLogUpload *upload = g_steal_pointer(&logs->upload);
 
     report_round(logs, upload);
-    if (upload->error == NULL && !logs->missed_a_dir)
+    if (upload->error == NULL && logs->missed_dirs->len == 0)
         g_tree_foreach(upload->containers, settle_container, logs);
     if (logs->round == ROUND_FINAL && upload->error == NULL)
         succeed(logs);
@@ -271,6 +282,17 @@ static NmLogUpload *describe_upload(const AppLogs *logs)
     return upload;
 }
 
+static void note_missed_dirs(AppLogs *logs)
+{
+    const NmDirs *dirs = nm_node_get_log_dirs(logs->aggregator->node);
+    GString *missed = g_string_truncate(logs->missed_dirs, 0);
+
+    for (const NmDir *dir = dirs->dirs; dir < dirs->dirs + dirs->count; dir++) {
+        if (!g_strv_contains((const char *const *)logs->upload->log_dirs, dir->path))
+            g_string_append_printf(missed, "%s%s", missed->len > 0 ? "," : "", dir->path);
+    }
+}
+
 static void begin_round(AppLogs *logs, Round round)
 {
     NmAggregator *aggregator = logs->aggregator;
@@ -278,7 +300,7 @@ static void begin_round(AppLogs *logs, Round round)
 
     logs->round = round;
     logs->upload = upload;
-    logs->missed_a_dir = g_strv_length(upload->log_dirs) < nm_node_get_log_dirs(aggregator->node)->count;
+    note_missed_dirs(logs);
     upload->deletes_files = round == ROUND_ROLL && aggregator->settings->cleanup_ms == 0;
     if (round != ROUND_PREPARE)
         choose_containers(logs, upload->containers);
@@ -307,7 +329,8 @@ static void finish(AppLogs *logs)
         /* It never started here, so it has no logs. */
         report(logs, YARN__LOG_AGGREGATION_STATUS__LOG_SUCCEEDED, "");
     } else if (logs->uploaded) {
-        nm_log_retention_set(aggregator->retention, logs->application, aggregator->settings->cleanup_ms);
+        nm_log_retention_set(aggregator->retention, logs->application, aggregator->settings->cleanup_ms,
+                             logs->missed_dirs->str);
     }
     g_hash_table_iter_init(&pending, logs->pending);
     while (g_hash_table_iter_next(&pending, &id, NULL))
@@ -344,7 +367,7 @@ void nm_aggregator_take_reports(NmAggregator *aggregator, GPtrArray *reports)
         g_ptr_array_add(reports, g_queue_pop_head(&aggregator->reports));
 }
 
-static void resume(const char *key, const void *value G_GNUC_UNUSED, size_t size G_GNUC_UNUSED, void *data)
+static void resume(const char *key, const void *value, size_t size, void *data)
 {
     NmAggregator *aggregator = data;
     bool is_pending = g_str_has_prefix(key, PENDING_PREFIX);
@@ -352,12 +375,16 @@ static void resume(const char *key, const void *value G_GNUC_UNUSED, size_t size
     char *container = names;
     NmApplication *application = nm_node_find_application(aggregator->node, strsep(&container, "/"));
 
-    if (application == NULL)
+    if (application == NULL) {
         nm_store_delete(nm_node_get_store(aggregator->node), key);
-    else if (container != NULL)
+    } else if (container != NULL) {
         g_hash_table_add(logs_of(aggregator, application)->pending, g_strdup(container));
-    else
-        logs_of(aggregator, application)->uploaded = true;
+    } else {
+        AppLogs *logs = logs_of(aggregator, application);
+
+        logs->uploaded = true;
+        g_string_append_len(logs->missed_dirs, value, (gssize)size);
+    }
 }
 
 NmAggregator *nm_aggregator_new(NmNode *node, const NmLogSettings *settings, NmLogRetention *retention,

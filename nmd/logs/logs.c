@@ -59,11 +59,11 @@ static void on_application(void *state, NmApplication *application, NmApplicatio
     Logs *logs = state;
 
     if (event == NM_APPLICATION_STARTED)
-        nm_log_retention_set(logs->retention, application, -1);
+        nm_log_retention_set(logs->retention, application, -1, "");
     if (aggregates(logs, application))
         nm_aggregator_on_application(logs->aggregator, application, event);
     else if (event == NM_APPLICATION_FINISHED)
-        nm_log_retention_set(logs->retention, application, logs->settings.retain_ms);
+        nm_log_retention_set(logs->retention, application, logs->settings.retain_ms, "");
 }
 
 static void on_container(void *state, NmContainer *container, NmContainerEvent event)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* The value is the deadline in 8 bytes, and then the spared log dirs. */
 #define KEY_PREFIX "logs/delete/"
 
 enum {
@@ -17,6 +18,7 @@ typedef struct {
     NmLogRetention *retention;
     char *application;
     int64_t due_ms;
+    GStrv spared;
     GSequenceIter *place; /* NULL while it is being deleted */
     GStrv log_dirs;       /* those that were readable when its time came */
 } Deletion;
@@ -46,6 +48,7 @@ static void deletion_free(void *data)
 
     g_clear_pointer(&deletion->place, g_sequence_remove);
     g_strfreev(deletion->log_dirs);
+    g_strfreev(deletion->spared);
     g_free(deletion->application);
     g_free(deletion);
 }
@@ -56,6 +59,9 @@ static void delete_dirs(void *data)
     const NmLogRetention *retention = deletion->retention;
 
     for (char **dir = deletion->log_dirs; *dir != NULL && cancel_check(retention->cancel, NULL); dir++) {
+        if (g_strv_contains((const char *const *)deletion->spared, *dir))
+            continue;
+
         auto_fd int fd = open(*dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         g_autoptr(GError) error = NULL;
 
@@ -121,11 +127,11 @@ static int compare_deadlines(const void *a, const void *b, void *data G_GNUC_UNU
     return (first->due_ms > second->due_ms) - (first->due_ms < second->due_ms);
 }
 
-static void schedule(NmLogRetention *retention, const char *application, int64_t due_ms)
+static void schedule(NmLogRetention *retention, const char *application, int64_t due_ms, const char *spared)
 {
     Deletion *deletion = g_new(Deletion, 1);
 
-    *deletion = (Deletion){retention, g_strdup(application), due_ms};
+    *deletion = (Deletion){retention, g_strdup(application), due_ms, g_strsplit(spared, ",", -1)};
     deletion->place = g_sequence_insert_sorted(retention->schedule, deletion, compare_deadlines, NULL);
     g_hash_table_insert(retention->deletions, deletion->application, deletion);
     if (g_sequence_iter_is_begin(deletion->place)) {
@@ -134,7 +140,8 @@ static void schedule(NmLogRetention *retention, const char *application, int64_t
     }
 }
 
-void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms)
+void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms,
+                          const char *spared)
 {
     Deletion *earlier = g_hash_table_lookup(retention->deletions, application->id);
 
@@ -149,17 +156,22 @@ void nm_log_retention_set(NmLogRetention *retention, const NmApplication *applic
         (application->record->has_ended_ms ? application->record->ended_ms : now_ms()) + delay_ms;
     int64_t stored = GINT64_TO_BE(due_ms);
     g_autofree char *key = g_strconcat(KEY_PREFIX, application->id, NULL);
+    g_autoptr(GString) value =
+        g_string_append(g_string_new_len((const char *)&stored, sizeof stored), spared);
 
-    nm_store_put(nm_node_get_store(retention->node), key, &stored, sizeof stored);
-    schedule(retention, application->id, due_ms);
+    nm_store_put(nm_node_get_store(retention->node), key, value->str, value->len);
+    schedule(retention, application->id, due_ms, spared);
 }
 
 static void resume(const char *key, const void *value, size_t size, void *retention)
 {
     int64_t stored = 0;
+    g_autofree char *spared = size > sizeof stored
+                                  ? g_strndup((const char *)value + sizeof stored, size - sizeof stored)
+                                  : g_strdup("");
 
     memcpy(&stored, value, MIN(size, sizeof stored));
-    schedule(retention, key + strlen(KEY_PREFIX), GINT64_FROM_BE(stored));
+    schedule(retention, key + strlen(KEY_PREFIX), GINT64_FROM_BE(stored), spared);
 }
 
 /* Takes fd, which may be -1. */
@@ -237,7 +249,7 @@ static void adopt_orphans(void *data)
     while (g_hash_table_iter_next(&found, &application, &written_ms)) {
         if (!g_hash_table_contains(retention->deletions, application) &&
             nm_node_find_application(retention->node, application) == NULL)
-            schedule(retention, application, *(int64_t *)written_ms + retention->orphan_delay_ms);
+            schedule(retention, application, *(int64_t *)written_ms + retention->orphan_delay_ms, "");
     }
     g_hash_table_remove_all(retention->found);
 }

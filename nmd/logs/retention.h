@@ -12,5 +12,7 @@ void nm_log_retention_free(NmLogRetention *retention);
 /* For NM_NODE_STOPPING: holds the node until the deletions that are due have been made. */
 void nm_log_retention_finish(NmLogRetention *retention);
 
-/* The delay counts from the application's end. A negative one is never, and so undoes an earlier call. */
-void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms);
+/* The delay counts from the application's end. A negative one is never, and so undoes an earlier call.
+ * `spared` lists log dirs to leave as they are, with commas between. */
+void nm_log_retention_set(NmLogRetention *retention, const NmApplication *application, int64_t delay_ms,
+                          const char *spared);

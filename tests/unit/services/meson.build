@@ -1,1 +1,1 @@
-unit_tests += {'services/logs': [nmd], 'services/shuffle': [nmd]}
+unit_tests += {'services/logs': [nmd], 'services/modules': [rig], 'services/shuffle': [nmd]}

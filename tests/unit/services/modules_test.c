@@ -1,0 +1,139 @@
+/* Modules on a whole core. The functions that would reach HDFS are replaced at link time. */
+#include "nmd/logs/logs.h"
+#include "nmd/logs/remote.h"
+#include "proto/hdfs_writer/writer.h"
+#include "tests/unit/nmd/rig.h"
+#include <unistd.h>
+
+#define FIRST "container_1_0001_01_000001"
+#define WRITE_EVERYWHERE "for dir in ${LOG_DIRS//,/ }; do echo from $dir >$dir/out; done"
+
+static GString *uploaded;
+
+char *nm_remote_logs_get_dir(const NmRemoteLogs *remote, const char *user, const char *application)
+{
+    return g_build_filename(remote->root, user, application, NULL);
+}
+
+bool nm_remote_logs_make_dir(const NmRemoteLogs *remote G_GNUC_UNUSED,
+                             const HdfsSession *session G_GNUC_UNUSED, const char *dir G_GNUC_UNUSED,
+                             GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+bool nm_remote_logs_prune(const HdfsSession *session G_GNUC_UNUSED, const char *dir G_GNUC_UNUSED,
+                          const char *node_name G_GNUC_UNUSED, int64_t keep G_GNUC_UNUSED,
+                          GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+GPtrArray *hdfs_suspects_new(void)
+{
+    return g_ptr_array_new();
+}
+
+bool hdfs_session_rename(const HdfsSession *session G_GNUC_UNUSED, const char *from G_GNUC_UNUSED,
+                         const char *to G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+bool hdfs_session_delete(const HdfsSession *session G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
+                         GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+HdfsWriter *hdfs_writer_create(const HdfsSession *session G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
+                               unsigned mode G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    return (HdfsWriter *)uploaded;
+}
+
+bool hdfs_writer_write(HdfsWriter *writer, const void *data, size_t size, GError **error G_GNUC_UNUSED)
+{
+    g_string_append_len((GString *)writer, data, (gssize)size);
+    return true;
+}
+
+bool hdfs_writer_complete(HdfsWriter *writer G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+void hdfs_writer_free(HdfsWriter *writer G_GNUC_UNUSED)
+{
+}
+
+static bool was_uploaded(const char *text)
+{
+    return memmem(uploaded->str, uploaded->len, text, strlen(text)) != NULL;
+}
+
+static void boot(const NmModule *module)
+{
+    static const NmModule *modules[2];
+    g_autofree char *site = g_strdup_printf("<configuration>%s</configuration>", rig.site->str);
+    g_autoptr(GError) error = NULL;
+
+    modules[0] = module;
+    scratch_write("conf/yarn-site.xml", site);
+    rig.conf = conf_load(scratch_path("conf"), NULL);
+    rig.node = nm_node_new(rig.conf, nm_launcher_new(rig.argv, NULL), modules, &error);
+    if (rig.node == NULL)
+        fail_msg("%s", error->message);
+    rig_await(nm_node_get_phase(rig.node) == NM_PHASE_RUNNING);
+}
+
+/* With a roll interval, an upload does not ask the NameNode whether its name is taken. */
+static void boot_with_aggregation(void)
+{
+    g_string_append(rig.site,
+                    "<property><name>yarn.log-aggregation-enable</name><value>true</value></property>");
+    rig_configure("remote-app-log-dir", "hdfs://127.0.0.1:1/logs");
+    rig_configure("log-aggregation.roll-monitoring-interval-seconds", "3600");
+    g_string_truncate(uploaded, 0);
+    boot(&nm_logs_module);
+}
+
+/* A node that stops makes the deletions that are due. */
+static void stop_node(void)
+{
+    nm_node_shut_down(rig.node, NULL);
+    rig_await(rig.node->has_ended);
+    rig_halt();
+}
+
+static void dir_that_was_bad_during_the_upload_keeps_its_logs(void **state G_GNUC_UNUSED)
+{
+    rig_configure("delete.debug-delay-sec", "1");
+    boot_with_aggregation();
+    rig_start(FIRST, (Job){WRITE_EVERYWHERE});
+    assert_int_equal(rig_wait(FIRST), 0);
+    nm_dirs_set_problem(nm_node_get_log_dirs(rig.node), scratch_path("logs0"), "it hangs", false);
+
+    nm_application_finish(nm_node_find_application(rig.node, APPLICATION));
+    g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(nm_log_report_free);
+    rig_await((g_ptr_array_extend_and_steal(reports, nm_logs_take_reports(rig.node)), reports->len == 2));
+    rig_halt();
+    boot(&nm_logs_module);
+    rig_await(access("logs1/" APPLICATION, F_OK) != 0);
+    stop_node();
+
+    assert_true(was_uploaded("logs1/" APPLICATION "/" FIRST "\n"));
+    assert_contains(scratch_read("logs0/" APPLICATION "/" FIRST "/out"), "from");
+    assert_contains(((NmLogReport *)reports->pdata[1])->diagnostics, "logs0");
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(dir_that_was_bad_during_the_upload_keeps_its_logs),
+    };
+
+    rig.argv = argv;
+    uploaded = g_string_new(NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
