@@ -28,6 +28,7 @@ typedef struct {
     Yarn__LogAggregationContext *context; /* may be NULL */
     NmLogPolicy policy;
     GHashTable *pending, *sent;
+    GHashTable *done;    /* every container that has ended; NULL for a recovered application */
     NmLogUpload *upload; /* while one runs */
     Round round;
     unsigned timer;
@@ -60,6 +61,7 @@ static void app_logs_free(void *data)
         yarn__log_aggregation_context__free_unpacked(logs->context, NULL);
     g_hash_table_unref(logs->pending);
     g_hash_table_unref(logs->sent);
+    g_clear_pointer(&logs->done, g_hash_table_unref);
     g_string_free(logs->missed_dirs, true);
     g_free(logs);
 }
@@ -92,6 +94,7 @@ static AppLogs *logs_of(NmAggregator *aggregator, NmApplication *application)
                           .policy = aggregator->settings->policy,
                           .pending = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                           .sent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                          .done = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                           .missed_dirs = g_string_new(NULL),
                           .retry_ms = FIRST_RETRY_MS};
         read_context(logs);
@@ -259,6 +262,24 @@ static void choose_containers(const AppLogs *logs, GTree *chosen)
         g_tree_insert(chosen, g_strdup(id), GUINT_TO_POINTER(rolled | NM_LOG_PATTERNS_FINAL));
 }
 
+/* An nmd that crashed without recovery, or whose upload failed, may have left logs of this application. The
+ * deletion after the last upload would take them too. */
+static void choose_forgotten_containers(const AppLogs *logs, NmLogUpload *upload)
+{
+    GHashTableIter done;
+    void *id = NULL;
+
+    if (logs->done == NULL || logs->policy.kind == NM_LOG_POLICY_NONE ||
+        logs->aggregator->settings->cleanup_ms < 0)
+        return;
+    upload->adds_unlisted = true;
+    g_hash_table_iter_init(&done, logs->done);
+    while (g_hash_table_iter_next(&done, &id, NULL)) {
+        if (!g_hash_table_contains(logs->pending, id))
+            g_tree_insert(upload->containers, g_strdup(id), GUINT_TO_POINTER(0));
+    }
+}
+
 static NmLogUpload *describe_upload(const AppLogs *logs)
 {
     const NmAggregator *aggregator = logs->aggregator;
@@ -304,6 +325,8 @@ static void begin_round(AppLogs *logs, Round round)
     upload->deletes_files = round == ROUND_ROLL && aggregator->settings->cleanup_ms == 0;
     if (round != ROUND_PREPARE)
         choose_containers(logs, upload->containers);
+    if (round == ROUND_FINAL)
+        choose_forgotten_containers(logs, upload);
     pool_submit(aggregator->pool, "upload", UPLOADS_AT_ONCE, 0, run_round, end_round, logs);
 }
 
@@ -356,6 +379,8 @@ void nm_aggregator_on_container_done(NmAggregator *aggregator, const NmContainer
 {
     AppLogs *logs = logs_of(aggregator, container->application);
 
+    if (logs->done != NULL)
+        g_hash_table_add(logs->done, g_strdup(container->id));
     if (selects(logs, container, container->exit_status) &&
         g_hash_table_add(logs->pending, g_strdup(container->id)))
         set_stored(logs, container->id, true);
@@ -387,6 +412,17 @@ static void resume(const char *key, const void *value, size_t size, void *data)
     }
 }
 
+static void note_recovered(void *element, void *aggregator)
+{
+    NmApplication *application = element;
+
+    if (application->standalone)
+        return;
+
+    AppLogs *logs = logs_of(aggregator, application);
+    g_clear_pointer(&logs->done, g_hash_table_unref);
+}
+
 NmAggregator *nm_aggregator_new(NmNode *node, const NmLogSettings *settings, NmLogRetention *retention,
                                 GError **error)
 {
@@ -412,6 +448,9 @@ NmAggregator *nm_aggregator_new(NmNode *node, const NmLogSettings *settings, NmL
                                  .pool = pool_new(MAX_THREADS),
                                  .cancel = cancel_new(),
                                  .applications = g_hash_table_new_full(NULL, NULL, NULL, app_logs_free)};
+    g_autoptr(GPtrArray) recovered = nm_node_list_applications(node);
+
+    g_ptr_array_foreach(recovered, note_recovered, aggregator);
     nm_store_foreach(nm_node_get_store(node), PENDING_PREFIX, resume, aggregator);
     nm_store_foreach(nm_node_get_store(node), UPLOADED_PREFIX, resume, aggregator);
     return aggregator;

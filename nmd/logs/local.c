@@ -180,6 +180,24 @@ bool nm_local_logs_visit(const NmLocalLogs *logs, const char *container, NmLogPa
     return true;
 }
 
+GPtrArray *nm_local_logs_list_containers(const NmLocalLogs *logs)
+{
+    GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
+
+    for (char *const *dir = logs->log_dirs; *dir != NULL; dir++) {
+        auto_fd int fd =
+            nm_as_user_open(logs->account, *dir, logs->application, O_RDONLY | O_DIRECTORY, NULL);
+        g_autofree char *path = fd_path(fd, NULL);
+        g_autoptr(GDir) listing = fd >= 0 ? g_dir_open(path, 0, NULL) : NULL;
+
+        for (const char *name; listing != NULL && (name = g_dir_read_name(listing)) != NULL;) {
+            if (g_regex_match_simple("\\Acontainer_(e\\d+_)?\\d+_\\d+_\\d+_\\d+\\z", name, G_REGEX_RAW, 0))
+                g_ptr_array_add(ids, g_strdup(name));
+        }
+    }
+    return ids;
+}
+
 void nm_local_logs_delete(const NmLocalLogs *logs, const NmLogOrigin *origin)
 {
     auto_fd int fd = nm_as_user_open(logs->account, origin->log_dir, origin->path, O_RDONLY, NULL);

@@ -31,5 +31,8 @@ typedef bool (*NmLogVisit)(const NmLogFile *file, const NmLogOrigin *origin, voi
 bool nm_local_logs_visit(const NmLocalLogs *logs, const char *container, NmLogPatterns patterns,
                          NmLogVisit visit, void *data, GError **error);
 
+/* The containers that have a directory in a log dir, as far as those can be read. An id may repeat. */
+GPtrArray *nm_local_logs_list_containers(const NmLocalLogs *logs);
+
 /* Leaves a file that is no longer that version. */
 void nm_local_logs_delete(const NmLocalLogs *logs, const NmLogOrigin *origin);

@@ -91,8 +91,8 @@ static gboolean add_container(void *id, void *patterns, void *data)
 {
     Attempt *attempt = data;
 
-    return !nm_local_logs_visit(attempt->local, id, GPOINTER_TO_UINT(patterns), add_file, attempt,
-                                attempt->error);
+    return patterns != NULL && !nm_local_logs_visit(attempt->local, id, GPOINTER_TO_UINT(patterns), add_file,
+                                                    attempt, attempt->error);
 }
 
 /* attempt->error must point to a NULL error. */
@@ -193,6 +193,18 @@ static void upload_into(NmLogUpload *upload, const HdfsSession *session, const c
         g_warning("%s: cannot delete old logs in %s: %s", upload->application, dir, error->message);
 }
 
+static void add_unlisted(NmLogUpload *upload)
+{
+    NmLocalLogs local = {upload->application, upload->account, upload->log_dirs};
+    g_autoptr(GPtrArray) ids = nm_local_logs_list_containers(&local);
+
+    for (unsigned i = 0; i < ids->len; i++) {
+        if (!g_tree_lookup_extended(upload->containers, ids->pdata[i], NULL, NULL))
+            g_tree_insert(upload->containers, g_strdup(ids->pdata[i]),
+                          GUINT_TO_POINTER(NM_LOG_PATTERNS_FINAL));
+    }
+}
+
 void nm_log_upload_run(void *data)
 {
     NmLogUpload *upload = data;
@@ -203,6 +215,8 @@ void nm_log_upload_run(void *data)
                            .cancel = upload->cancel,
                            .suspects = suspects};
 
+    if (upload->adds_unlisted)
+        add_unlisted(upload);
     if (cancel_check(upload->cancel, &upload->error) &&
         nm_remote_logs_make_dir(upload->remote, &session, dir, &upload->error) &&
         g_tree_nnodes(upload->containers) > 0)

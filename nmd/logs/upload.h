@@ -17,6 +17,7 @@ typedef struct {
     GTree *containers; /* id -> NmLogPatterns. With none, the upload only makes the directory */
     bool is_rolling;   /* the application has rolled logs, so that this file is one of many */
     bool deletes_files;
+    bool adds_unlisted; /* also sends the containers on the disks that `containers` lacks */
 
     unsigned n_files;
     GError *error;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define FIRST "container_1_0001_01_000001"
+#define SECOND "container_1_0001_01_000002"
 #define WRITE_EVERYWHERE "for dir in ${LOG_DIRS//,/ }; do echo from $dir >$dir/out; done"
 
 static GString *uploaded;
@@ -98,6 +99,12 @@ static void boot_with_aggregation(void)
     boot(&nm_logs_module);
 }
 
+static void finish_application(void)
+{
+    nm_application_finish(nm_node_find_application(rig.node, APPLICATION));
+    rig_await(nm_node_find_application(rig.node, APPLICATION) == NULL);
+}
+
 /* A node that stops makes the deletions that are due. */
 static void stop_node(void)
 {
@@ -127,10 +134,51 @@ static void dir_that_was_bad_during_the_upload_keeps_its_logs(void **state G_GNU
     assert_contains(((NmLogReport *)reports->pdata[1])->diagnostics, "logs0");
 }
 
+static void choose_failed_containers(void)
+{
+    rig_configure("log-aggregation.policy.class",
+                  "org.apache.hadoop.yarn.server.nodemanager.containermanager."
+                  "logaggregation.FailedContainerLogAggregationPolicy");
+}
+
+static void logs_that_an_earlier_node_left_are_uploaded_before_they_go(void **state G_GNUC_UNUSED)
+{
+    scratch_write("logs0/" APPLICATION "/" FIRST "/out", "from before the crash");
+    choose_failed_containers();
+    boot_with_aggregation();
+    rig_start(SECOND, (Job){WRITE_EVERYWHERE});
+    assert_int_equal(rig_wait(SECOND), 0);
+
+    finish_application();
+    stop_node();
+
+    assert_int_not_equal(access("logs0/" APPLICATION, F_OK), 0);
+    assert_true(was_uploaded("from before the crash"));
+    assert_false(was_uploaded(SECOND));
+}
+
+static void container_that_the_policy_passed_over_stays_out_after_a_restart(void **state G_GNUC_UNUSED)
+{
+    choose_failed_containers();
+    boot_with_aggregation();
+    rig_start(FIRST, (Job){WRITE_EVERYWHERE});
+    assert_int_equal(rig_wait(FIRST), 0);
+    nm_container_forget(rig_find(FIRST));
+    rig_await(nm_node_find_container(rig.node, FIRST) == NULL);
+    rig_halt();
+    boot(&nm_logs_module);
+
+    finish_application();
+
+    assert_int_equal(uploaded->len, 0);
+}
+
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(dir_that_was_bad_during_the_upload_keeps_its_logs),
+        rig_test(logs_that_an_earlier_node_left_are_uploaded_before_they_go),
+        rig_test(container_that_the_policy_passed_over_stays_out_after_a_restart),
     };
 
     rig.argv = argv;
