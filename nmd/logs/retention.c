@@ -1,10 +1,14 @@
 #include "nmd/logs/retention.h"
 #include "common/cancel.h"
+#include "common/error.h"
 #include "common/fd.h"
+#include "nmd/as_user.h"
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The value is the deadline in 8 bytes, and then the spared log dirs. */
 #define KEY_PREFIX "logs/delete/"
@@ -53,6 +57,40 @@ static void deletion_free(void *data)
     g_free(deletion);
 }
 
+/* Goes on after a failure, and reports the first. */
+static bool empty_dir(void *data, GError **error)
+{
+    int dir = *(int *)data;
+    g_autofree char *path = fd_path(dir, NULL);
+    bool emptied = true;
+
+    if (chmod(path, S_IRWXU) != 0)
+        return error_set_errno(error, "cannot open their directory");
+
+    g_autoptr(GDir) listing = g_dir_open(path, 0, error);
+    for (const char *name; listing != NULL && (name = g_dir_read_name(listing)) != NULL;)
+        emptied = fd_remove_tree(dir, name, emptied ? error : NULL) && emptied;
+    return listing != NULL && emptied;
+}
+
+/* A job can move in a tree that holds other users' files, so what is inside goes with its owner's rights. */
+static bool delete_application(int log_dir, const char *application, GError **error)
+{
+    auto_fd int dir = openat(log_dir, application, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (dir < 0 || fstat(dir, &status) != 0)
+        return errno == ENOENT || error_set_errno(error, "cannot open their directory");
+    if (S_ISDIR(status.st_mode)) {
+        g_autoptr(Account) owner = account_from_uid(status.st_uid, status.st_gid);
+
+        if (!nm_as_user_run(owner, empty_dir, &dir, error))
+            return false;
+    }
+    return unlinkat(log_dir, application, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0) == 0 ||
+           error_set_errno(error, "cannot delete their directory");
+}
+
 static void delete_dirs(void *data)
 {
     const Deletion *deletion = data;
@@ -65,7 +103,7 @@ static void delete_dirs(void *data)
         auto_fd int fd = open(*dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         g_autoptr(GError) error = NULL;
 
-        if (fd >= 0 && !fd_remove_tree(fd, deletion->application, &error))
+        if (fd >= 0 && !delete_application(fd, deletion->application, &error))
             g_warning("%s: cannot delete its logs in %s: %s", deletion->application, *dir, error->message);
     }
 }

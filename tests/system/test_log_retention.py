@@ -30,6 +30,18 @@ def test_logs_go_without_following_a_symlink(make_node):
     assert outside.exists()
 
 
+def test_logs_go_with_the_jobs_rights(make_node):
+    node = make_node({RETAIN: 0, "nmd.user": "nobody"}).start()
+    node.file("shared/roots/file", "text")
+    for path in (node.files, node.files / "shared"):
+        path.chmod(0o777)
+
+    node.sh(f'cd "$LOG_DIRS"; mv {node.files}/shared .; chmod 0 ..')
+
+    wait_for(lambda: "cannot delete its logs" in node.log("nmd"), "the deletion")
+    assert [path.name for path in node.log_dir.rglob("*") if path.is_file()] == ["file"]
+
+
 def test_deadline_outlives_a_crash(make_node):
     node = make_node({RETAIN: 2, **RECOVERY}).start()
     node.sh("true")
