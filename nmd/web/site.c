@@ -72,13 +72,18 @@ bool nm_visit_may_view(const NmVisit *visit, const char *owner, const char *acl)
 json_t *nm_visit_keep_viewable(const NmVisit *visit, json_t *rows, bool filter)
 {
     json_t *kept = rows != NULL ? json_array() : NULL, *row = NULL;
-    bool all = !filter || may_view_all(visit);
+    bool all = may_view_all(visit);
     size_t i = 0;
 
     json_array_foreach(rows, i, row)
     {
-        if (all || is_granted(visit, nm_json_get_text(row, "user"), nm_json_get_text(row, "acl")))
+        bool may_view = all || is_granted(visit, nm_json_get_text(row, "user"), nm_json_get_text(row, "acl"));
+
+        if (may_view || !filter)
             json_array_append(kept, row);
+        /* A failed container's diagnostics quote its logs. */
+        if (!may_view && json_object_get(row, "diagnostics") != NULL)
+            json_object_set_new(row, "diagnostics", json_string(""));
         json_object_del(row, "acl");
     }
     json_decref(rows);

@@ -46,7 +46,7 @@ bool nm_visit_is_admin(const NmVisit *visit);
 bool nm_visit_may_view(const NmVisit *visit, const char *owner, const char *acl);
 
 /* Rows have the keys "user" and "acl". Deletes "acl" from all and, with `filter`, returns only those that the
- * visitor may view. Takes `rows`, which may be NULL. */
+ * visitor may view; without it, the others lose their "diagnostics". Takes `rows`, which may be NULL. */
 json_t *nm_visit_keep_viewable(const NmVisit *visit, json_t *rows, bool filter);
 
 /* Takes the value. NULL, as from nm_site_ask, gives 503. */
