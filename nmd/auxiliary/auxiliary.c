@@ -11,6 +11,7 @@
 
 enum {
     START_TIMEOUT_S = 300,
+    MAX_DATA_KB = 64,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 30000,
     STEADY_US = 60 * G_USEC_PER_SEC, /* a JVM that lasted this long is restarted without delay again */
@@ -38,6 +39,13 @@ static bool hosts(const Auxiliary *auxiliary, const char *service)
 static void send_data(Auxiliary *auxiliary, const char *service, const NmApplication *application,
                       const void *data, size_t size)
 {
+    /* It could fill the backlog alone, and so have the JVM killed again after each start. */
+    if (size > (size_t)MAX_DATA_KB << 10) {
+        g_warning("%s: its data for %s is over the limit of %d KB, and is not passed on", application->id,
+                  service, MAX_DATA_KB);
+        return;
+    }
+
     g_autofree char *user = g_base64_encode((const guchar *)application->user, strlen(application->user));
     g_autofree char *encoded = g_base64_encode(data, size);
 

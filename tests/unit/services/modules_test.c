@@ -1,8 +1,10 @@
 /* Modules on a whole core. The functions that would reach HDFS are replaced at link time. */
+#include "nmd/auxiliary/auxiliary.h"
 #include "nmd/logs/logs.h"
 #include "nmd/logs/remote.h"
 #include "proto/hdfs_writer/writer.h"
 #include "tests/unit/nmd/rig.h"
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FIRST "container_1_0001_01_000001"
@@ -173,12 +175,37 @@ static void container_that_the_policy_passed_over_stays_out_after_a_restart(void
     assert_int_equal(uploaded->len, 0);
 }
 
+static void huge_service_data_does_not_cost_the_other_jobs_their_jvm(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *huge = g_strnfill(13 << 20, 'x');
+
+    /* A JVM that is ready at once, and then pauses. */
+    scratch_write("jdk/bin/javac", "#!/bin/sh\ntouch classes-new/class");
+    scratch_write("jdk/bin/java",
+                  "#!/bin/bash\nT=$JAVA_HOME/..; echo ready >&0; " AWAIT_GO "exec cat >>$T/heard");
+    assert_true(chmod("jdk/bin/javac", 0755) == 0 && chmod("jdk/bin/java", 0755) == 0);
+    g_setenv("JAVA_HOME", scratch_path("jdk"), true);
+    g_string_append(rig.site, "<property><name>nmd.auxiliary.classpath</name><value>none</value></property>");
+    rig_configure("aux-services", "shuffle");
+    rig_configure("aux-services.shuffle.class", "Service");
+    boot(&nm_auxiliary_module);
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
+
+    rig_start(FIRST, (Job){"true", .service_data = huge});
+    assert_int_equal(rig_wait(FIRST), 0);
+    scratch_write("go", "");
+
+    rig_await_file("heard", "container-init " FIRST " YWxpY2U= 0 0 TASK\n"
+                            "container-stop " FIRST " YWxpY2U= 0 0 TASK\n");
+}
+
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(dir_that_was_bad_during_the_upload_keeps_its_logs),
         rig_test(logs_that_an_earlier_node_left_are_uploaded_before_they_go),
         rig_test(container_that_the_policy_passed_over_stays_out_after_a_restart),
+        rig_test(huge_service_data_does_not_cost_the_other_jobs_their_jvm),
     };
 
     rig.argv = argv;
