@@ -18,7 +18,6 @@ struct NmDatabase {
     MDB_env *env;
     MDB_dbi dbi;
     char *dir;
-    bool from_earlier_boot;
 };
 
 static MDB_val text_value(const char *text)
@@ -109,26 +108,9 @@ void nm_database_discard(const char *dir)
     unlink(snapshot);
 }
 
-static bool restore_snapshot(NmDatabase *database, const char *path, GError **error)
-{
-    g_autofree char *snapshot = g_build_filename(database->dir, SNAPSHOT, NULL);
-    g_autofree char *bytes = NULL;
-    size_t size = 0;
-
-    remove_live_files(database->dir);
-    if (access(snapshot, F_OK) != 0)
-        return true;
-    database->from_earlier_boot = true;
-    return g_file_get_contents(snapshot, &bytes, &size, error) &&
-           g_file_set_contents_full(path, bytes, (gssize)size, G_FILE_SET_CONTENTS_CONSISTENT, 0600, error);
-}
-
-static bool load(NmDatabase *database, const char *path, GError **error)
+static bool open_file(NmDatabase *database, const char *path, GError **error)
 {
     g_autofree char *format = NULL;
-
-    if (access(path, F_OK) != 0 && !restore_snapshot(database, path, error))
-        return false;
     int code = open_environment(database, path, &format);
 
     if (code == MDB_INVALID || code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND) {
@@ -148,6 +130,33 @@ static bool load(NmDatabase *database, const char *path, GError **error)
                      "the recovery store %s has format %s, and this release reads format " FORMAT
                      " (run the release that wrote it, or start once with recovery off)",
                      path, format);
+}
+
+/* The copy is marked before it gets its name, since this nmd may end before it has acted on the reboot. */
+static bool restore_snapshot(NmDatabase *database, const char *snapshot, const char *path, GError **error)
+{
+    g_autofree char *draft = g_build_filename(database->dir, LIVE_PREFIX "draft", NULL);
+    g_autoptr(GHashTable) changes = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GBytes) mark = g_bytes_new_static("1", 1);
+    g_autofree char *bytes = NULL;
+    size_t size = 0;
+
+    g_hash_table_insert(changes, NM_DATABASE_REBOOT_KEY, mark);
+    return g_file_get_contents(snapshot, &bytes, &size, error) &&
+           g_file_set_contents_full(draft, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, error) &&
+           open_file(database, draft, error) && nm_database_commit(database, changes, error) &&
+           (rename(draft, path) == 0 || error_set_errno(error, "cannot create %s", path));
+}
+
+static bool load(NmDatabase *database, const char *path, GError **error)
+{
+    g_autofree char *snapshot = g_build_filename(database->dir, SNAPSHOT, NULL);
+
+    if (access(path, F_OK) == 0)
+        return open_file(database, path, error);
+    remove_live_files(database->dir);
+    return access(snapshot, F_OK) == 0 ? restore_snapshot(database, snapshot, path, error)
+                                       : open_file(database, path, error);
 }
 
 NmDatabase *nm_database_open(const char *dir, const char *boot_id, GError **error)
@@ -171,9 +180,18 @@ void nm_database_close(NmDatabase *database)
     g_free(database);
 }
 
-bool nm_database_is_from_earlier_boot(const NmDatabase *database)
+static void note_found(const char *key G_GNUC_UNUSED, const void *value G_GNUC_UNUSED,
+                       size_t size G_GNUC_UNUSED, void *found)
 {
-    return database->from_earlier_boot;
+    *(bool *)found = true;
+}
+
+bool nm_database_is_from_earlier_boot(NmDatabase *database)
+{
+    bool found = false;
+
+    nm_database_foreach(database, NM_DATABASE_REBOOT_KEY, note_found, &found);
+    return found;
 }
 
 static int apply(MDB_txn *txn, MDB_dbi dbi, GHashTable *changes)

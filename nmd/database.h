@@ -11,8 +11,10 @@ void nm_database_close(NmDatabase *database);
 /* Deletes the files. */
 void nm_database_discard(const char *dir);
 
-/* Whether the contents date from an earlier boot, and may lack its last seconds. */
-bool nm_database_is_from_earlier_boot(const NmDatabase *database);
+/* Whether the contents date from an earlier boot, and may lack its last seconds. That holds, however often
+ * the file is opened, until this key is deleted. */
+#define NM_DATABASE_REBOOT_KEY "rebooted"
+bool nm_database_is_from_earlier_boot(NmDatabase *database);
 
 /* `changes` maps keys to GBytes, or to NULL for a deletion. All are made, or none. */
 bool nm_database_commit(NmDatabase *database, GHashTable *changes, GError **error);

@@ -124,6 +124,9 @@ static void resume_work(NmNode *node)
                   g_hash_table_size(node->containers));
     for (unsigned i = 0; i < applications->len; i++)
         nm_application_resume(applications->pdata[i]);
+    /* In one commit with the ends of the containers that the reboot has cost. */
+    if (node->has_rebooted)
+        nm_store_delete(node->store, NM_DATABASE_REBOOT_KEY);
     nm_processes_end_orphans(&node->processes);
 }
 

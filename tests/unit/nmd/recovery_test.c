@@ -1,3 +1,4 @@
+#include "nmd/database.h"
 #include "nmd/launch/process_table.h"
 #include "tests/unit/nmd/rig.h"
 #include <signal.h>
@@ -204,7 +205,7 @@ static void killed_parent_loses_the_code_but_no_process(void **state G_GNUC_UNUS
     rig_await(!is_alive(leader) && !is_alive(child));
 }
 
-static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
+static void reboot_under_a_container(void)
 {
     g_autofree char *live_file = find_live_file();
 
@@ -212,8 +213,30 @@ static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
     rig_start("c1", (Job){"true", "f", "slow:/f"});
     rig_halt();
     assert_int_equal(rename(live_file, "state/nmd/store-of-the-last-boot"), 0);
+}
+
+static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
+{
+    reboot_under_a_container();
     rig_boot();
     assert_int_equal(rig_wait("c1"), NM_EXIT_LOST);
+}
+
+static void reboot_is_remembered_until_a_start_has_acted_on_it(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *boot_id = nm_boot_id_read();
+
+    reboot_under_a_container();
+    /* As an nmd does that cannot open its port. */
+    nm_database_close(nm_database_open("state/nmd", boot_id, NULL));
+    rig_boot();
+    assert_int_equal(rig_find("c1")->exit_status, NM_EXIT_LOST);
+
+    start_and_await("c2", (Job){"touch $T/c2; " AWAIT_GO "exit 42"});
+    rig_halt();
+    rig_boot();
+    scratch_write("go", "");
+    assert_int_equal(rig_wait("c2"), 42);
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv)
@@ -228,6 +251,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(container_that_the_new_node_does_not_recover_is_killed),
         rig_test(killed_parent_loses_the_code_but_no_process),
         rig_test(after_a_reboot_nothing_is_launched_again),
+        rig_test(reboot_is_remembered_until_a_start_has_acted_on_it),
     };
 
     rig.argv = argv;
