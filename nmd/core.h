@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     int64_t memory_mb;
     int vcores;
-    unsigned max_queued;
+    unsigned queue_limit;             /* the ResourceManager's, or G_MAXUINT */
     GQueue arrivals;                  /* newly SCHEDULED */
     GQueue guaranteed, opportunistic; /* waiting for capacity */
     GQueue allocated;                 /* oldest first */

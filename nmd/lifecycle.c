@@ -140,7 +140,7 @@ static bool set_up(NmNode *node, const NmModule *const *modules, GError **error)
         return false;
     node->scheduler.memory_mb = node->settings.memory_mb;
     node->scheduler.vcores = (int)node->settings.vcores;
-    node->scheduler.max_queued = (unsigned)node->settings.max_queued;
+    node->scheduler.queue_limit = G_MAXUINT;
     open_dirs(node);
     node->localizer = nm_localizer_new(node);
     node->monitor = nm_monitor_new(node);

@@ -50,7 +50,9 @@ void *nm_node_get_module(const NmNode *node, const NmModule *module);
 
 /* For the ResourceManager's instructions. Capacity starts as yarn.nodemanager.resource.* says. */
 void nm_node_set_capacity(NmNode *node, int64_t memory_mb, int vcores);
-void nm_node_set_queue_limit(NmNode *node, unsigned max_queued);
+/* Opportunistic containers that wait beyond the limit are killed. A negative one is no limit. It never opens
+ * or closes the queue, which is for the node's own settings to do. */
+void nm_node_set_queue_limit(NmNode *node, int limit);
 
 /* Why the node is unhealthy, or NULL: too few good dirs, and what modules have set. The caller frees it. */
 char *nm_node_get_health_problem(const NmNode *node);

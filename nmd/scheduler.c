@@ -88,9 +88,11 @@ static void make_room_for_guaranteed(NmScheduler *scheduler)
     }
 }
 
-static void start_what_fits(NmScheduler *scheduler)
+static void start_what_fits(NmNode *node)
 {
-    if (start_queued(scheduler, &scheduler->guaranteed, scheduler->max_queued == 0))
+    NmScheduler *scheduler = &node->scheduler;
+
+    if (start_queued(scheduler, &scheduler->guaranteed, node->settings.max_queued == 0))
         start_queued(scheduler, &scheduler->opportunistic, false);
     else
         make_room_for_guaranteed(scheduler);
@@ -102,19 +104,21 @@ static void refuse(NmContainer *container, const char *why)
 }
 
 /* One that has run before keeps its capacity, and one of nmctl's is not the ResourceManager's to queue. */
-static void place(NmScheduler *scheduler, NmContainer *container)
+static void place(NmNode *node, NmContainer *container)
 {
+    NmScheduler *scheduler = &node->scheduler;
+
     if (container->priv->launches > 0 || container->application->standalone) {
         start(container);
         return;
     }
     if (!is_opportunistic(container))
         move(container, &scheduler->guaranteed);
-    else if (scheduler->opportunistic.length < scheduler->max_queued)
+    else if (scheduler->opportunistic.length < node->settings.max_queued)
         move(container, &scheduler->opportunistic);
     else
         refuse(container, "Opportunistic container queue is full.");
-    start_what_fits(scheduler);
+    start_what_fits(node);
 }
 
 static void run_pass(void *object, int event G_GNUC_UNUSED)
@@ -130,10 +134,10 @@ static void run_pass(void *object, int event G_GNUC_UNUSED)
 
         next = link->next;
         if (!container->application->priv->is_opening)
-            place(scheduler, container);
+            place(node, container);
     }
-    start_what_fits(scheduler);
-    while (scheduler->opportunistic.length > scheduler->max_queued)
+    start_what_fits(node);
+    while (scheduler->opportunistic.length > scheduler->queue_limit)
         refuse(g_queue_peek_tail(&scheduler->opportunistic),
                "Container De-queued to meet NM queuing limits.");
 }
@@ -179,9 +183,9 @@ void nm_node_set_capacity(NmNode *node, int64_t memory_mb, int vcores)
     nm_scheduler_poke(node);
 }
 
-void nm_node_set_queue_limit(NmNode *node, unsigned max_queued)
+void nm_node_set_queue_limit(NmNode *node, int limit)
 {
-    node->scheduler.max_queued = max_queued;
+    node->scheduler.queue_limit = limit < 0 ? G_MAXUINT : (unsigned)limit;
     nm_scheduler_poke(node);
 }
 
@@ -193,7 +197,7 @@ NmLoad nm_node_get_load(const NmNode *node)
                    .allocated = scheduler->allocated.length,
                    .queued_guaranteed = scheduler->guaranteed.length,
                    .queued_opportunistic = scheduler->opportunistic.length,
-                   .max_queued = scheduler->max_queued,
+                   .max_queued = MIN((unsigned)node->settings.max_queued, scheduler->queue_limit),
                    .machine = node->machine_usage};
 
     for (const GList *link = scheduler->allocated.head; link != NULL; link = link->next) {

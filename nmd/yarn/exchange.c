@@ -315,8 +315,7 @@ void nm_exchange_apply_heartbeat(NmExchange *exchange, const Yarn__NodeHeartbeat
     change_containers(member, response);
     set_capacity(member->node, response->resource);
     if (response->container_queuing_limit != NULL)
-        nm_node_set_queue_limit(member->node,
-                                (unsigned)MAX(response->container_queuing_limit->max_queue_length, 0));
+        nm_node_set_queue_limit(member->node, response->container_queuing_limit->max_queue_length);
     check_acceptance(exchange, response->are_node_labels_accepted_by_rm,
                      response->are_node_attributes_accepted_by_rm, response->diagnostics_message);
 }

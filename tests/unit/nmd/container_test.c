@@ -349,6 +349,35 @@ static void guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded(v
     assert_int_equal(rig_wait("queued"), 0);
 }
 
+static void resource_managers_limit_does_not_open_a_queue(void **state G_GNUC_UNUSED)
+{
+    rig_configure("resource.memory-mb", "50");
+    rig_boot();
+    nm_node_set_queue_limit(rig.node, 5);
+    start_sized("guaranteed", false);
+    rig_await(has_heard("guaranteed localized"));
+    assert_int_equal(rig_find("guaranteed")->state, NM_STATE_RUNNING);
+}
+
+static void resource_managers_limit_sheds_only_those_that_wait_beyond_it(void **state G_GNUC_UNUSED)
+{
+    rig_configure("resource.memory-mb", "100");
+    rig_configure("opportunistic-containers-max-queue-length", "5");
+    rig_boot();
+    nm_node_set_queue_limit(rig.node, 0);
+    start_sized("running", true);
+    rig_await(has_heard("running localized"));
+    assert_int_equal(rig_find("running")->state, NM_STATE_RUNNING);
+
+    nm_node_set_queue_limit(rig.node, -1);
+    start_sized("older", true);
+    start_sized("newer", true);
+    rig_await(nm_node_get_load(rig.node).queued_opportunistic == 2);
+    nm_node_set_queue_limit(rig.node, 1);
+    assert_int_equal(rig_wait("newer"), NM_EXIT_KILLED_BY_SCHEDULER);
+    assert_int_equal(rig_find("older")->state, NM_STATE_SCHEDULED);
+}
+
 static void promotion_needs_a_newer_version_and_takes_its_place(void **state G_GNUC_UNUSED)
 {
     Nmd__Allocation promoted = NMD__ALLOCATION__INIT;
@@ -432,6 +461,8 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(localize_adds_links_keeps_existing_ones_and_survives_failure),
         rig_test(without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused),
         rig_test(guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded),
+        rig_test(resource_managers_limit_does_not_open_a_queue),
+        rig_test(resource_managers_limit_sheds_only_those_that_wait_beyond_it),
         rig_test(promotion_needs_a_newer_version_and_takes_its_place),
         rig_test(container_over_a_limit_is_killed_and_its_neighbour_is_not),
         rig_test(bad_requests_are_refused_with_the_cause),
