@@ -38,12 +38,17 @@ static bool is_short(const Room *room)
     return room->memory_mb < 0 || room->vcores < 0;
 }
 
+static void subtract_all(Room *room, const GQueue *containers)
+{
+    for (const GList *link = containers->head; link != NULL; link = link->next)
+        change_room(room, link->data, -1);
+}
+
 static Room find_room(const NmScheduler *scheduler)
 {
     Room room = {scheduler->memory_mb, scheduler->vcores};
 
-    for (const GList *link = scheduler->allocated.head; link != NULL; link = link->next)
-        change_room(&room, link->data, -1);
+    subtract_all(&room, &scheduler->allocated);
     return room;
 }
 
@@ -70,8 +75,7 @@ static void make_room_for_guaranteed(NmScheduler *scheduler)
 {
     Room room = find_room(scheduler);
 
-    for (const GList *link = scheduler->guaranteed.head; link != NULL; link = link->next)
-        change_room(&room, link->data, -1);
+    subtract_all(&room, &scheduler->guaranteed);
     for (const GList *link = scheduler->allocated.head; link != NULL; link = link->next) {
         if (((const NmContainer *)link->data)->state == NM_STATE_KILLING)
             change_room(&room, link->data, +1);
@@ -91,8 +95,9 @@ static void make_room_for_guaranteed(NmScheduler *scheduler)
 static void start_what_fits(NmNode *node)
 {
     NmScheduler *scheduler = &node->scheduler;
+    bool has_queue = node->settings.max_queued > 0 || node->settings.queues_by_resources;
 
-    if (start_queued(scheduler, &scheduler->guaranteed, node->settings.max_queued == 0))
+    if (start_queued(scheduler, &scheduler->guaranteed, !has_queue))
         start_queued(scheduler, &scheduler->opportunistic, false);
     else
         make_room_for_guaranteed(scheduler);
@@ -101,6 +106,20 @@ static void start_what_fits(NmNode *node)
 static void refuse(NmContainer *container, const char *why)
 {
     nm_container_stop(container, NM_EXIT_KILLED_BY_SCHEDULER, why);
+}
+
+static bool may_queue(const NmNode *node, const NmContainer *container)
+{
+    const NmScheduler *scheduler = &node->scheduler;
+
+    if (!node->settings.queues_by_resources)
+        return scheduler->opportunistic.length < node->settings.max_queued;
+    Room room = find_room(scheduler);
+
+    subtract_all(&room, &scheduler->guaranteed);
+    subtract_all(&room, &scheduler->opportunistic);
+    change_room(&room, container, -1);
+    return !is_short(&room);
 }
 
 /* One that has run before keeps its capacity, and one of nmctl's is not the ResourceManager's to queue. */
@@ -114,7 +133,7 @@ static void place(NmNode *node, NmContainer *container)
     }
     if (!is_opportunistic(container))
         move(container, &scheduler->guaranteed);
-    else if (scheduler->opportunistic.length < node->settings.max_queued)
+    else if (may_queue(node, container))
         move(container, &scheduler->opportunistic);
     else
         refuse(container, "Opportunistic container queue is full.");

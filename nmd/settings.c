@@ -58,16 +58,28 @@ static bool read_capacity(NmSettings *settings, const Conf *conf, GError **error
 
     settings->memory_mb = settings->vcores = -1;
     if (!conf_get_int(conf, NM_KEY "resource.memory-mb", -1, G_MAXINT, &settings->memory_mb, error) ||
-        !conf_get_int(conf, NM_KEY "resource.cpu-vcores", -1, G_MAXINT, &settings->vcores, error) ||
-        !conf_get_int(conf, NM_KEY "opportunistic-containers-max-queue-length", G_MININT, G_MAXINT,
-                      &settings->max_queued, error))
+        !conf_get_int(conf, NM_KEY "resource.cpu-vcores", -1, G_MAXINT, &settings->vcores, error))
         return false;
     if (conf_get_bool(conf, NM_KEY "resource.detect-hardware-capabilities", false) &&
         !detect_capacity(conf, &memory_mb, &vcores, error))
         return false;
     settings->memory_mb = settings->memory_mb < 0 ? memory_mb : settings->memory_mb;
     settings->vcores = settings->vcores < 0 ? vcores : settings->vcores;
-    settings->max_queued = MAX(settings->max_queued, 0);
+    return true;
+}
+
+static bool read_queue(NmSettings *settings, const Conf *conf, GError **error)
+{
+    const char *key = NM_KEY "opportunistic-containers-queue-policy";
+    const char *policy = conf_get(conf, key, "BY_QUEUE_LEN");
+
+    settings->queues_by_resources = g_str_equal(policy, "BY_RESOURCES");
+    if (!settings->queues_by_resources && !g_str_equal(policy, "BY_QUEUE_LEN"))
+        return conf_reject(conf, key, error, "\"%s\" is neither BY_QUEUE_LEN nor BY_RESOURCES", policy);
+    if (!conf_get_int(conf, NM_KEY "opportunistic-containers-max-queue-length", G_MININT, G_MAXINT,
+                      &settings->max_queued, error))
+        return false;
+    settings->max_queued = settings->queues_by_resources ? 0 : MAX(settings->max_queued, 0);
     return true;
 }
 
@@ -162,8 +174,9 @@ bool nm_settings_read(NmSettings *settings, const Conf *conf, GError **error)
     settings->supervised = conf_get_bool(conf, NM_KEY "recovery.supervised", false);
     settings->linux_executor = account_uses_linux_executor(conf);
     return read_dirs(settings, conf, error) && read_capacity(settings, conf, error) &&
-           read_launch(settings, conf, error) && read_monitor(settings, conf, error) &&
-           read_log_limits(settings, conf, error) && read_log_dir_mode(settings, conf, error);
+           read_queue(settings, conf, error) && read_launch(settings, conf, error) &&
+           read_monitor(settings, conf, error) && read_log_limits(settings, conf, error) &&
+           read_log_dir_mode(settings, conf, error);
 }
 
 void nm_settings_clear(NmSettings *settings)

@@ -349,6 +349,21 @@ static void guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded(v
     assert_int_equal(rig_wait("queued"), 0);
 }
 
+static void queue_by_resources_takes_what_fits_and_yields_to_guaranteed(void **state G_GNUC_UNUSED)
+{
+    rig_configure("resource.memory-mb", "100");
+    rig_configure("opportunistic-containers-queue-policy", "BY_RESOURCES");
+    rig_boot();
+    start_sized("fits", true);
+    start_sized("excess", true);
+    assert_int_equal(rig_wait("excess"), NM_EXIT_KILLED_BY_SCHEDULER);
+    assert_int_equal(rig_find("fits")->state, NM_STATE_RUNNING);
+
+    start_sized("guaranteed", false);
+    assert_int_equal(rig_wait("fits"), NM_EXIT_KILLED_BY_SCHEDULER);
+    rig_await(has_heard("guaranteed launched"));
+}
+
 static void resource_managers_limit_does_not_open_a_queue(void **state G_GNUC_UNUSED)
 {
     rig_configure("resource.memory-mb", "50");
@@ -461,6 +476,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(localize_adds_links_keeps_existing_ones_and_survives_failure),
         rig_test(without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused),
         rig_test(guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded),
+        rig_test(queue_by_resources_takes_what_fits_and_yields_to_guaranteed),
         rig_test(resource_managers_limit_does_not_open_a_queue),
         rig_test(resource_managers_limit_sheds_only_those_that_wait_beyond_it),
         rig_test(promotion_needs_a_newer_version_and_takes_its_place),
