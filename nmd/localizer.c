@@ -3,6 +3,8 @@
 #include "common/conf/layout.h"
 #include "nmd/core.h"
 
+#define HEALTH_SOURCE "locfs connection"
+
 enum {
     MIN_PAUSE_MS = 5,
     MAX_PAUSE_MS = 200,
@@ -28,7 +30,7 @@ struct NmLocalizer {
     char *socket_path;
     Channel *channel;
     bool is_attached, has_complained;
-    guint connect_source, pause_ms;
+    guint connect_source, timeout_source, pause_ms;
     uint64_t next_tag;
     GHashTable *calls; /* by tag */
     GQueue broken;     /* Locfs__Broken, until their holders have been sent SIGKILL */
@@ -236,6 +238,8 @@ static void on_disks(NmLocalizer *localizer, const Locfs__Disks *disks)
     localizer->is_attached = true;
     localizer->has_complained = false;
     localizer->pause_ms = 0;
+    g_clear_handle_id(&localizer->timeout_source, g_source_remove);
+    nm_node_set_health_problem(node, HEALTH_SOURCE, NULL);
     nm_node_advance(node);
 }
 
@@ -334,11 +338,27 @@ static void disconnect(NmLocalizer *localizer)
     g_queue_clear_full(&localizer->broken, nm_message_free);
 }
 
+/* A healthy node would go on being given containers, and none of them could start. */
+static gboolean on_timeout(void *data)
+{
+    NmLocalizer *localizer = data;
+    g_autofree char *problem = g_strdup_printf("locfs has not answered for %" G_GINT64_FORMAT " ms",
+                                               localizer->node->settings.locfs_timeout_ms);
+
+    localizer->timeout_source = 0;
+    g_warning("%s, so the node is unhealthy", problem);
+    nm_node_set_health_problem(localizer->node, HEALTH_SOURCE, problem);
+    return G_SOURCE_REMOVE;
+}
+
 static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why, void *data)
 {
     NmLocalizer *localizer = data;
     g_autoptr(GPtrArray) applications = nm_node_list_applications(localizer->node);
 
+    if (localizer->is_attached)
+        localizer->timeout_source =
+            g_timeout_add((guint)localizer->node->settings.locfs_timeout_ms, on_timeout, localizer);
     disconnect(localizer);
     /* The next Synced closes these. */
     for (unsigned i = 0; i < applications->len; i++) {
@@ -391,6 +411,7 @@ void nm_localizer_free(NmLocalizer *localizer)
 {
     disconnect(localizer);
     g_clear_handle_id(&localizer->connect_source, g_source_remove);
+    g_clear_handle_id(&localizer->timeout_source, g_source_remove);
     g_hash_table_unref(localizer->calls);
     g_free(localizer->socket_path);
     g_free(localizer);

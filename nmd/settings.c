@@ -159,7 +159,9 @@ static bool read_dirs(NmSettings *settings, const Conf *conf, GError **error)
 {
     DiskLimits limits;
 
-    if (!disk_limits_read(conf, &limits, error))
+    settings->locfs_timeout_ms = 120000;
+    if (!disk_limits_read(conf, &limits, error) ||
+        !conf_get_int(conf, "nmd.locfs.timeout-ms", 1, G_MAXINT, &settings->locfs_timeout_ms, error))
         return false;
     settings->min_healthy_fraction = limits.min_healthy_fraction;
     settings->local_dirs = layout_get_dirs(conf, NM_KEY "local-dirs", error);

@@ -8,6 +8,7 @@
 typedef struct {
     GStrv local_dirs, log_dirs;
     double min_healthy_fraction;
+    int64_t locfs_timeout_ms;
     int64_t memory_mb, vcores, max_queued;
     bool queues_by_resources; /* and max_queued is then 0 */
     bool recovery, supervised, linux_executor;

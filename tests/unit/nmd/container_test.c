@@ -1,5 +1,6 @@
 #include "tests/unit/nmd/rig.h"
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define APPLICATION_DIR "/usercache/alice/appcache/" APPLICATION
@@ -190,6 +191,26 @@ static void new_worker_is_told_what_is_held_and_what_is_awaited(void **state G_G
     rig_await(has_asked("acquire running held\nacquire waiting\n"));
     scripted_locfs_finish(rig.locfs);
     assert_int_equal(rig_wait("waiting"), 0);
+}
+
+static bool is_healthy(void)
+{
+    g_autofree char *problem = nm_node_get_health_problem(rig.node);
+
+    return problem == NULL;
+}
+
+static void node_is_unhealthy_while_locfs_stays_away(void **state G_GNUC_UNUSED)
+{
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
+    g_string_append(rig.site, "<property><name>nmd.locfs.timeout-ms</name><value>20</value></property>");
+    rig_boot();
+    assert_int_equal(rename("state/locfs/socket", "away"), 0);
+    scripted_locfs_disconnect(rig.locfs);
+    rig_await(!is_healthy());
+
+    assert_int_equal(rename("away", "state/locfs/socket"), 0);
+    rig_await(is_healthy());
 }
 
 static void retries_follow_the_count_and_the_listed_codes(void **state G_GNUC_UNUSED)
@@ -468,6 +489,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(failed_resource_or_application_dir_fails_before_launch),
         rig_test(lost_resource_kills_without_a_chance_to_exit_and_is_never_retried),
         rig_test(new_worker_is_told_what_is_held_and_what_is_awaited),
+        rig_test(node_is_unhealthy_while_locfs_stays_away),
         rig_test(retries_follow_the_count_and_the_listed_codes),
         rig_test(failures_outside_the_window_do_not_count),
         rig_test(upgrade_can_be_restarted_and_rolled_back_once),
