@@ -16,7 +16,7 @@ bool nm_allocation_check(const Nmd__Allocation *allocation, GError **error)
            error_set(error, NODE_ERROR_INVALID, "the container's memory or vcores are out of range");
 }
 
-bool nm_links_check_count(size_t n_links, GError **error)
+static bool check_link_count(size_t n_links, GError **error)
 {
     return n_links <= MAX_LINKS ||
            error_set(error, NODE_ERROR_LIMIT, "%zu resources are over the limit of %d for a container",
@@ -25,7 +25,7 @@ bool nm_links_check_count(size_t n_links, GError **error)
 
 bool nm_context_check(const Nmd__Context *context, GError **error)
 {
-    if (!nm_links_check_count(context->n_links, error))
+    if (!check_link_count(context->n_links, error))
         return false;
     if (context->n_env > MAX_VARIABLES)
         return error_set(error, NODE_ERROR_LIMIT, "%zu variables are over the limit of %d for a container",
@@ -33,6 +33,22 @@ bool nm_context_check(const Nmd__Context *context, GError **error)
     return nmd__context__get_packed_size(context) <= (size_t)MAX_CONTEXT_MB << 20 ||
            error_set(error, NODE_ERROR_LIMIT, "the launch context is over the limit of %d MB",
                      MAX_CONTEXT_MB);
+}
+
+bool nm_links_check_room(const NmContainer *container, Nmd__Link *const *links, size_t n_links,
+                         GError **error)
+{
+    size_t bytes = 0;
+
+    for (unsigned i = 0; i < container->fetches->len; i++)
+        bytes += nmd__link__get_packed_size(((const NmFetch *)container->fetches->pdata[i])->link);
+    for (size_t i = 0; i < n_links; i++)
+        bytes += nmd__link__get_packed_size(links[i]);
+    return check_link_count(container->fetches->len + n_links, error) &&
+           (bytes <= (size_t)MAX_CONTEXT_MB << 20 ||
+            error_set(error, NODE_ERROR_LIMIT,
+                      "the names and URLs of the container's resources are over the limit of %d MB",
+                      MAX_CONTEXT_MB));
 }
 
 static bool check_names(const Nmd__Start *start, GError **error)

@@ -153,14 +153,10 @@ static bool check_running(const NmContainer *container, const char *operation, G
                      is_opportunistic ? "OPPORTUNISTIC" : "GUARANTEED");
 }
 
-static bool check_room(const NmContainer *container, size_t n_links, GError **error)
-{
-    return nm_links_check_count(container->fetches->len + n_links, error);
-}
-
 bool nm_container_localize(NmContainer *container, Nmd__Link *const *links, size_t n_links, GError **error)
 {
-    if (!check_running(container, "LOCALIZE", error) || !check_room(container, n_links, error))
+    if (!check_running(container, "LOCALIZE", error) ||
+        !nm_links_check_room(container, links, n_links, error))
         return false;
     nm_localizer_acquire(container, nm_fetches_add(container, links, n_links, 0));
     nm_records_save_container(container);
@@ -198,7 +194,7 @@ bool nm_container_reinitialize(NmContainer *container, const Nmd__Context *conte
     Nmd__Context shallow = *context;
 
     if (!check_running(container, "RE_INIT", error) || !nm_context_check(context, error) ||
-        !check_room(container, context->n_links, error))
+        !nm_links_check_room(container, context->links, context->n_links, error))
         return false;
     /* As on stock, a container keeps the credentials that it was started with. */
     shallow.has_credentials = container->start->context->has_credentials;

@@ -198,7 +198,9 @@ void nm_container_consume(NmContainer *container, size_t bytes);
 
 bool nm_allocation_check(const Nmd__Allocation *allocation, GError **error);
 bool nm_context_check(const Nmd__Context *context, GError **error);
-bool nm_links_check_count(size_t n_links, GError **error);
+/* For links that are to join those that the container has. */
+bool nm_links_check_room(const NmContainer *container, Nmd__Link *const *links, size_t n_links,
+                         GError **error);
 
 /* fetches.c */
 

@@ -335,6 +335,21 @@ static void localize_adds_links_keeps_existing_ones_and_survives_failure(void **
     assert_int_equal(container->state, NM_STATE_RUNNING);
 }
 
+static void added_resources_share_one_limit_on_their_size(void **state G_GNUC_UNUSED)
+{
+    NmContainer *container = start_first_version();
+    g_autofree char *name = g_strnfill(9 << 20, 'x');
+    Nmd__Context *context = rig_make_context((Job){"true", name, "slow:/f"});
+    GError *error = NULL;
+
+    assert_true(nm_container_localize(container, context->links, 1, NULL));
+    assert_false(nm_container_localize(container, context->links, 1, &error));
+    assert_error_says(&error, "over the limit of 16 MB");
+    assert_false(nm_container_reinitialize(container, context, true, &error));
+    assert_error_says(&error, "over the limit of 16 MB");
+    nm_message_free(context);
+}
+
 static void without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused(void **state G_GNUC_UNUSED)
 {
     rig_boot();
@@ -496,6 +511,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(failed_upgrade_rolls_back_unless_it_is_committed),
         rig_test(upgrade_whose_resource_fails_leaves_the_process_alone),
         rig_test(localize_adds_links_keeps_existing_ones_and_survives_failure),
+        rig_test(added_resources_share_one_limit_on_their_size),
         rig_test(without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused),
         rig_test(guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded),
         rig_test(queue_by_resources_takes_what_fits_and_yields_to_guaranteed),
