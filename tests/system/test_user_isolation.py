@@ -1,5 +1,6 @@
 """Under the LinuxContainerExecutor, one user cannot reach another's files, nor use locfs's privileges."""
 
+import base64
 import os
 import stat
 import subprocess
@@ -18,6 +19,7 @@ SETTINGS = {
     "yarn.nodemanager.container-executor.class": "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",  # noqa: E501
     f"{EXECUTOR}.nonsecure-mode.limit-users": "false",
     f"{EXECUTOR}.group": "test-yarn",
+    "yarn.nodemanager.recovery.enabled": "true",
 }
 
 
@@ -136,6 +138,59 @@ def test_socket_neither_lists_nor_changes_anothers_resources(shared):
         assert result.returncode == 1 and "container_" not in result.stderr, command
     stolen = shared.nmctl("fetch", "--user", "test-alice", shared.source, check=False, **as_user(BOB))
     assert stolen.returncode == 1
+
+
+def test_only_its_owner_evicts_an_idle_resource(shared):
+    source = private_file(shared, "idle", b"secret", ALICE)
+    [resource] = shared.json("fetch", "--visibility", "PRIVATE", source, **as_user(ALICE))
+
+    for choice in ([resource["id"]], ["--all"], ["--user", "test-alice"], ["--to-size", "0"]):
+        shared.nmctl("evict", *choice, check=False, **as_user(BOB))
+        assert os.path.exists(resource["path"]), choice
+    assert len(shared.json("evict", resource["id"], **as_user(ALICE))["resources"]) == 1
+
+
+def test_tokens_are_closed_even_to_the_nodes_group(shared):
+    tokens = shared.secrets[-1].with_name("container_tokens")
+    stores = list((shared.state_dir / "nmd").glob("store-*"))
+
+    assert stores and can(ALICE, f"cat {tokens}") and can(YARN, f"cat {shared.secrets[-1]}")
+    for path in (tokens, *stores):
+        for uid in (BOB, YARN):
+            assert not can(uid, f"cat {path}"), path
+
+
+def test_no_token_reaches_a_log(make_node, http):
+    def sized(*fields: bytes) -> bytes:
+        return b"".join(bytes([len(field)]) + field for field in fields)
+
+    secret = b"hush" * 6
+    token = sized(b"alias", b"identifier", secret, b"HDFS_DELEGATION_TOKEN", b"service")
+    keys = sized(b"yarn.application.am.keystore", b"keys", b"yarn.application.am.keystore.password", secret)
+    node = make_node({"yarn.nodemanager.recovery.enabled": "true"})
+    tokens = node.file("tokens", b"HDTS\0\1" + token + b"\2" + keys)
+    node.env |= {"G_MESSAGES_DEBUG": "all", "HADOOP_TOKEN_FILE_LOCATION": str(tokens)}
+    query = f"?delegation={secret.decode()}"
+    node.start()
+
+    held = Held(
+        node,
+        "grep -q hush container_tokens; [[ $KEYSTORE_PASSWORD = hush* ]]",
+        "cat lost",
+        *("--policy", "on-demand", "--file", http.add("lost", bytes(8 << 20)) + query),
+    )
+    http.files.clear()
+    held.go.touch()
+    _, diagnostics = held.process.communicate(timeout=60)
+    diagnostics += node.sh("true", "--file", http.url("missing") + query, check=False).stderr
+    node.stop()
+
+    assert diagnostics.count("404") == 2 and "404" in node.log("locfs")
+    logs = [path.read_text(errors="replace") for path in node.log_dir.glob("*/*/*")]
+    for text in (diagnostics, node.log("nmd"), node.log("locfs"), *logs):
+        assert "hushhush" not in text and secret.hex() not in text.lower()
+        for shift in range(3):
+            assert base64.b64encode(secret[shift : shift + 12]).decode() not in text
 
 
 def test_file_url_is_opened_with_the_requesters_rights(shared):
