@@ -9,6 +9,8 @@ enum {
     EXIT_USAGE = 2,
     /* A long deletion, or one on a hung disk, must not delay the next nmd, which takes it up again. */
     POOL_PATIENCE_S = 2,
+    /* Modules wait for threads of their own, which a hung disk holds too. Giving up is as safe as a crash. */
+    CLOSE_PATIENCE_S = 10,
 };
 
 static int fail(int status, const char *message)
@@ -73,8 +75,9 @@ static int run(const char *conf_dir, char **argv)
         return fail(EXIT_FAILURE, error->message);
     int status = nm_node_run(node) ? EXIT_SUCCESS : EXIT_FAILURE;
 
-    nm_node_close(node);
     (void)signal(SIGALRM, status == EXIT_SUCCESS ? exit_with_success : exit_with_failure);
+    alarm(CLOSE_PATIENCE_S);
+    nm_node_close(node);
     alarm(POOL_PATIENCE_S);
     g_clear_pointer(&node, nm_node_free);
     alarm(0);

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from faults import hung_filesystem
 from harness import Node, alive, mounts_under, processes_of, wait_for
 
 NM = "yarn.nodemanager."
@@ -203,6 +204,15 @@ class TestRestart:
         node.start("nmd")
         wait_for(lambda: not Path(running["work_dir"]).exists())
         wait_for(lambda: not list((node.state_dir / "nmd/run").iterdir()))
+
+    @pytest.mark.slow
+    def test_hung_log_dir_does_not_keep_nmd_from_stopping(self, make_node):
+        node = make_node({NM + "disk-health-checker.interval-ms": 20}).start()
+        threads = Path(f"/proc/{node.pid('nmd')}/task")
+        with hung_filesystem(node.log_dir):
+            wait_for(lambda: any("fuse" in path.read_text() for path in threads.glob("*/wchan")), "a check")
+            node.daemons["nmd"].terminate()
+            assert node.daemons["nmd"].wait(20) == 0
 
     def test_run_waits_for_locfs(self, make_node):
         node = make_node().start("nmd")
