@@ -49,12 +49,25 @@ GStrv address_get_numbers(const char *host)
     return (GStrv)g_ptr_array_free(numbers, false);
 }
 
+static bool leads_to(const char *name, const AddressList *address)
+{
+    g_autoptr(AddressList) found = address_resolve(name, 0, NULL);
+
+    for (const AddressList *each = found; each != NULL; each = each->ai_next)
+        if (each->ai_addrlen == address->ai_addrlen &&
+            memcmp(each->ai_addr, address->ai_addr, each->ai_addrlen) == 0)
+            return true;
+    return false;
+}
+
 char *address_get_canonical_name(const char *host)
 {
     g_autoptr(AddressList) found = address_resolve(host, 0, NULL);
     char name[NI_MAXHOST];
-    bool named = found != NULL &&
-                 getnameinfo(found->ai_addr, found->ai_addrlen, name, sizeof name, NULL, 0, NI_NAMEREQD) == 0;
+    bool named =
+        found != NULL &&
+        getnameinfo(found->ai_addr, found->ai_addrlen, name, sizeof name, NULL, 0, NI_NAMEREQD) == 0 &&
+        leads_to(name, found);
 
     return g_ascii_strdown(named ? name : host, -1);
 }

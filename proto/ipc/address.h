@@ -18,5 +18,6 @@ AddressList *address_resolve(const char *host, uint16_t port, GError **error);
 /* The host's IP addresses as text. Never NULL. */
 GStrv address_get_numbers(const char *host);
 
-/* The lower-case name that the host's address maps back to, or else `host` itself. */
+/* The lower-case name that the host's address maps back to, or else `host` itself. As in Java, a name counts
+ * only if it resolves to that address again. */
 char *address_get_canonical_name(const char *host);

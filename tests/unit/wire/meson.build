@@ -1,3 +1,3 @@
-foreach name : ['client', 'credentials', 'erasure', 'mount_table', 'packets', 'sasl']
+foreach name : ['address', 'client', 'credentials', 'erasure', 'mount_table', 'packets', 'sasl']
   unit_tests += {'wire' / name: [proto]}
 endforeach
