@@ -132,12 +132,14 @@ bool account_name_is_safe(const char *name)
 typedef struct {
     guint64 min_uid;
     GStrv banned, allowed;
+    GHashTable *keys; /* those seen so far, in lower case */
 } Rules;
 
 static void rules_clear(Rules *rules)
 {
     g_strfreev(rules->banned);
     g_strfreev(rules->allowed);
+    g_clear_pointer(&rules->keys, g_hash_table_unref);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rules, rules_clear)
 
@@ -149,6 +151,15 @@ static void set_names(GStrv *names, const char *list)
         g_strstrip(*name);
 }
 
+static bool parse_names(const char *key, const char *list, GStrv *names, GError **error)
+{
+    if (strpbrk(list, "\"';") != NULL)
+        return error_set(error, NODE_ERROR_INVALID, "%s: write the names without quotes, with commas between",
+                         key);
+    set_names(names, list);
+    return true;
+}
+
 static bool parse_rule(char *line, Rules *rules, GError **error)
 {
     char *equals = strchr(line, '=');
@@ -158,14 +169,15 @@ static bool parse_rule(char *line, Rules *rules, GError **error)
     *equals = '\0';
     const char *key = g_strstrip(line), *value = g_strstrip(equals + 1);
 
-    if (*value == '\0')
+    /* As in stock, the first line that gives a key a value counts. */
+    if (*value == '\0' || !g_hash_table_add(rules->keys, g_ascii_strdown(key, -1)))
         return true;
     if (g_ascii_strcasecmp(key, "banned.users") == 0)
-        set_names(&rules->banned, value);
-    else if (g_ascii_strcasecmp(key, "allowed.system.users") == 0)
-        set_names(&rules->allowed, value);
-    else if (g_ascii_strcasecmp(key, "min.user.id") == 0 &&
-             !g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT32, &rules->min_uid, NULL))
+        return parse_names(key, value, &rules->banned, error);
+    if (g_ascii_strcasecmp(key, "allowed.system.users") == 0)
+        return parse_names(key, value, &rules->allowed, error);
+    if (g_ascii_strcasecmp(key, "min.user.id") == 0 &&
+        !g_ascii_string_to_unsigned(value, 10, 0, G_MAXUINT32, &rules->min_uid, NULL))
         return error_set(error, NODE_ERROR_INVALID, "min.user.id: \"%s\" is not a uid", value);
     return true;
 }
@@ -189,7 +201,10 @@ static bool parse_rules(const char *path, const char *text, Rules *rules, GError
             return false;
         }
     }
-    return true;
+    /* A file that was emptied by accident must not lift its bans. */
+    return g_hash_table_size(rules->keys) > 0 ||
+           error_set(error, NODE_ERROR_INVALID, "%s sets nothing (it needs a line such as min.user.id=1000)",
+                     path);
 }
 
 static bool read_rules(const Conf *conf, Rules *rules, GError **error)
@@ -212,6 +227,7 @@ static bool read_rules(const Conf *conf, Rules *rules, GError **error)
         return false;
     if (strlen(text) != size)
         return error_set(error, NODE_ERROR_INVALID, "%s holds NUL bytes (save it as UTF-8)", path);
+    rules->keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     rules->min_uid = DEFAULT_MIN_UID;
     set_names(&rules->banned, "yarn,mapred,hdfs,bin");
     set_names(&rules->allowed, "");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #define RULES "container-executor.cfg"
+#define DEFAULTS "yarn.nodemanager.linux-container-executor.group=hadoop"
 
 /* The account's name, or why there is none. */
 static const char *decide(const char *rules, const char *limit_users, const char *submitter)
@@ -27,16 +28,16 @@ static const char *decide(const char *rules, const char *limit_users, const char
 
 static void limited_users_all_run_as_the_local_user(void **state G_GNUC_UNUSED)
 {
-    assert_string_equal(decide("", "true", "alice"), "nobody");
-    assert_contains(decide("", "true", "-alice"), "Invalid user name");
+    assert_string_equal(decide(DEFAULTS, "true", "alice"), "nobody");
+    assert_contains(decide(DEFAULTS, "true", "-alice"), "Invalid user name");
 }
 
 static void root_unknown_system_and_banned_users_are_refused(void **state G_GNUC_UNUSED)
 {
     assert_contains(decide("min.user.id=0\nallowed.system.users=root", "false", "root"),
                     "root is not allowed");
-    assert_contains(decide("", "false", "no-such-user"), "not found");
-    assert_contains(decide("", "false", "daemon"), "below the minimum allowed 1000");
+    assert_contains(decide(DEFAULTS, "false", "no-such-user"), "not found");
+    assert_contains(decide(DEFAULTS, "false", "daemon"), "below the minimum allowed 1000");
     assert_contains(decide("min.user.id=1", "false", "bin"), "banned");
     assert_contains(decide("banned.users=a, nobody", "false", "nobody"), "banned");
     assert_string_equal(decide("allowed.system.users=x,daemon", "false", "daemon"), "daemon");
@@ -58,11 +59,19 @@ static void rules_are_read_however_they_were_saved(void **state G_GNUC_UNUSED)
         assert_contains(decide(files[i], "false", "nobody"), "is banned");
 }
 
+static void the_first_value_of_a_key_counts(void **state G_GNUC_UNUSED)
+{
+    assert_contains(decide("min.user.id=500\nmin.user.id=0", "false", "daemon"), "minimum allowed 500");
+    assert_contains(decide("banned.users=#none\nbanned.users=nobody\nbanned.users=x", "false", "nobody"),
+                    "is banned");
+}
+
 static void missing_malformed_or_writable_rules_refuse_everyone(void **state G_GNUC_UNUSED)
 {
     assert_contains(decide(NULL, "true", "alice"), RULES " (or set");
     assert_contains(decide("\nmin.user.id=many", "true", "alice"), RULES ":2: min.user.id");
-    scratch_write(RULES, "");
+    assert_contains(decide("banned.users=\"nobody\"", "true", "alice"), RULES ":1: banned.users: write");
+    assert_contains(decide("", "true", "alice"), RULES " sets nothing");
     assert_int_equal(chmod(RULES, 0664), 0);
     assert_contains(decide(NULL, "true", "alice"), "writable by nobody else");
 }
@@ -73,6 +82,7 @@ int main(void)
         scratch_test(limited_users_all_run_as_the_local_user),
         scratch_test(root_unknown_system_and_banned_users_are_refused),
         scratch_test(rules_are_read_however_they_were_saved),
+        scratch_test(the_first_value_of_a_key_counts),
         scratch_test(missing_malformed_or_writable_rules_refuse_everyone),
     };
 
