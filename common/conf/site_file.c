@@ -101,6 +101,19 @@ static bool refuse_entities(const Reader *reader, const xmlNode *element, const 
     return true;
 }
 
+/* Hadoop passes over such a tag in silence, so obeying it would change what the node does. */
+static void warn_of_letter_case(const Reader *reader, const xmlNode *node)
+{
+    static const char *const tags[] = {"property", "name", "value", "final", "include", "fallback", NULL};
+    if (node->type != XML_ELEMENT_NODE)
+        return;
+    g_autofree char *lower = g_ascii_strdown((const char *)node->name, -1);
+
+    if (g_strv_contains(tags, lower) && !is_element(node, lower))
+        g_warning("%s:%ld: <%s> is ignored, as by Hadoop (write <%s>)", reader->path, xmlGetLineNo(node),
+                  (const char *)node->name, lower);
+}
+
 static void read_property(const Reader *reader, const xmlNode *element)
 {
     g_autofree char *name = get_field(element, "name");
@@ -108,6 +121,8 @@ static void read_property(const Reader *reader, const xmlNode *element)
     g_autofree char *final = get_field(element, "final");
     g_autofree char *origin = g_strdup_printf("%s:%ld", reader->path, xmlGetLineNo(element));
 
+    for (const xmlNode *child = element->children; child != NULL; child = child->next)
+        warn_of_letter_case(reader, child);
     if (name != NULL) {
         SiteProperty property = {g_strstrip(name), value, g_strcmp0(final, "true") == 0, origin};
         reader->on_property(&property, reader->data);
@@ -158,6 +173,7 @@ static bool read_include(Reader *reader, const xmlNode *element, GError **error)
 static bool read_children(Reader *reader, const xmlNode *parent, GError **error)
 {
     for (const xmlNode *node = parent->children; node != NULL; node = node->next) {
+        warn_of_letter_case(reader, node);
         if (is_element(node, "property")) {
             read_property(reader, node);
         } else if (is_element(node, "include")) {

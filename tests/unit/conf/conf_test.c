@@ -111,6 +111,25 @@ static void the_way_a_file_was_saved_does_not_matter(void **state)
     assert_value(state, "a", "\xc3\xa9");
 }
 
+static void keep_warning(const char *domain G_GNUC_UNUSED, GLogLevelFlags level G_GNUC_UNUSED,
+                         const char *message, void *warnings)
+{
+    g_string_append_printf(warnings, "%s\n", message);
+}
+
+static void tags_in_another_letter_case_are_ignored_with_a_warning(void **state)
+{
+    g_autoptr(GString) warnings = g_string_new(NULL);
+    guint handler = g_log_set_handler(NULL, G_LOG_LEVEL_WARNING, keep_warning, warnings);
+
+    put(state, "core-site.xml",
+        SITE("<Property name='a' value='1'/>\n<property name='a'><VALUE>2</VALUE></property>"));
+    assert_value(state, "a", "(unset)");
+    g_log_remove_handler(NULL, handler);
+    assert_true(
+        g_pattern_match_simple("*.xml:2: <Property> is ignored*.xml:3: <VALUE> is ignored*", warnings->str));
+}
+
 static void deprecated_names_set_the_current_ones(void **state)
 {
     put(state, "core-site.xml", SITE(SET("fs.default.name", "hdfs://old") SET("a", "${fs.default.name}/x")));
@@ -252,6 +271,7 @@ int main(void)
         TEST(a_directory_without_files_gives_the_defaults),
         TEST(fields_may_be_attributes_or_pieces_of_text),
         TEST(the_way_a_file_was_saved_does_not_matter),
+        TEST(tags_in_another_letter_case_are_ignored_with_a_warning),
         TEST(deprecated_names_set_the_current_ones),
         TEST(variables_expand_as_in_hadoop),
         TEST(circular_variables_matter_only_in_the_nodes_keys),
