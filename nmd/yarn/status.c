@@ -52,7 +52,7 @@ Yarn__ContainerStatus *nm_status_of_container(const NmMember *member, const NmCo
     if (container->pid != 0) {
         status->container_attributes = arena_new_array(arena, 2);
         add_attribute(status, "HOST", member->id.host, arena);
-        add_attribute(status, "IP", member->ip_address, arena);
+        add_attribute(status, "IPS", member->ip_address, arena);
     }
     return status;
 }

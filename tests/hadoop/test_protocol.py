@@ -59,6 +59,7 @@ class TestMethods:
             "exit": -1000,
             "memory_mb": 256,
             "execution": "GUARANTEED",
+            "ips": ["127.0.0.1"],
         }
         assert call(job, "status", container).items() >= running.items()
         go.touch()

@@ -158,7 +158,8 @@ public final class Drive {
         "sub_state", Objects.toString(status.getContainerSubState(), ""), "exit", status.getExitStatus(),
         "diagnostics", status.getDiagnostics(), "execution", status.getExecutionType(),
         "memory_mb", status.getCapability() == null ? 0 : status.getCapability().getMemorySize(),
-        "host", Objects.toString(status.getHost(), ""));
+        "host", Objects.toString(status.getHost(), ""),
+        "ips", Objects.requireNonNullElse(status.getIPs(), List.of()));
   }
 
   private static byte[] bytes(ByteBuffer buffer) {
