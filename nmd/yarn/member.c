@@ -26,10 +26,23 @@ NmContainer *nm_member_find_container(const NmMember *member, const Yarn__Contai
     return NULL;
 }
 
-static bool is_increase(const Nmd__Allocation *from, const Nmd__Allocation *to)
+static int64_t amount_of(const Yarn__Resource *resource, const char *type)
 {
-    return to->memory_mb >= from->memory_mb && to->vcores >= from->vcores &&
-           (to->memory_mb > from->memory_mb || to->vcores > from->vcores);
+    for (size_t i = 0; i < resource->n_resource_value_map; i++) {
+        if (g_str_equal(resource->resource_value_map[i]->key, type))
+            return resource->resource_value_map[i]->value;
+    }
+    return 0;
+}
+
+/* The ResourceManager lets no update raise one type and lower another, and gives each type in one unit. */
+static bool is_increase(const Yarn__Resource *from, const Yarn__Resource *to)
+{
+    for (size_t i = 0; i < to->n_resource_value_map; i++) {
+        if (to->resource_value_map[i]->value > amount_of(from, to->resource_value_map[i]->key))
+            return true;
+    }
+    return to->memory > from->memory || to->virtual_cores > from->virtual_cores;
 }
 
 bool nm_member_update_container(NmMember *member, const Rpc__Token *token,
@@ -41,7 +54,7 @@ bool nm_member_update_container(NmMember *member, const Rpc__Token *token,
 
     g_autoptr(Arena) arena = arena_new();
     const Nmd__Allocation *allocation = nm_convert_allocation(token, grant, arena);
-    bool grows = is_increase(container->start->allocation, allocation);
+    bool grows = is_increase(nm_member_get_grant(container, arena)->resource, grant->resource);
 
     if (!nm_container_update(container, allocation, error))
         return false;

@@ -101,8 +101,7 @@ class ResourceManager(socketserver.ThreadingTCPServer):
         )
         return Connection(self.node.port).authenticate(*sign(token, key_id))
 
-    def start(self, number: int, command: str = "true", context: dict | None = None, **grant) -> str:
-        """Returns "" or the refusal."""
+    def token(self, number: int, **grant) -> dict:
         grant = {
             "container_id": container_id(number),
             "nm_host_addr": self.node.id,
@@ -113,9 +112,12 @@ class ResourceManager(socketserver.ThreadingTCPServer):
             "expiry_time_stamp": int(time.time() * 1000) + AN_HOUR_MS,
         } | grant
         identifier, password = sign(new("yarn.ContainerTokenIdentifier", **grant), grant["master_key_id"])
-        token = {"identifier": identifier, "password": password, "kind": "ContainerToken", "service": ""}
+        return {"identifier": identifier, "password": password, "kind": "ContainerToken", "service": ""}
+
+    def start(self, number: int, command: str = "true", context: dict | None = None, **grant) -> str:
+        """Returns "" or the refusal."""
         one = {
-            "container_token": token,
+            "container_token": self.token(number, **grant),
             "container_launch_context": {"command": [command], **(context or {})},
         }
         with self.connect() as connection:
@@ -180,6 +182,20 @@ def test_containers_of_a_finished_application_are_reported(rm):
     rm.start(1, "sleep 600")
     rm.order(applications_to_cleanup=[APPLICATION])
     assert eventually(lambda: rm.results() == [(1, -107)])
+
+
+def test_growth_of_any_resource_type_is_confirmed(rm):
+    def size(memory: int, licences: int) -> dict:
+        types = [{"key": "licence", "value": licences}]
+        return {"memory": memory, "virtual_cores": 1, "resource_value_map": types}
+
+    rm.start(1, "sleep 600", resource=size(128, 1))
+    for version, resource in enumerate([size(256, 1), size(256, 2), size(256, 1), size(128, 1)], 1):
+        token = rm.token(1, resource=resource, version=version)
+        rm.order(containers_to_update=[{"id": container_id(1), "container_token": token}])
+    rm.order()
+    grown = [each.resource for beat in rm.heartbeats for each in beat.node_status.increased_containers]
+    assert [(each.memory, each.resource_value_map[0].value) for each in grown] == [(256, 1), (256, 2)]
 
 
 @with_settings({"yarn.resourcemanager.work-preserving-recovery.enabled": "false"})
