@@ -34,7 +34,9 @@ static int check(const char *conf_dir)
     g_autoptr(Conf) conf = conf_load(conf_dir, &error);
 
     log_init("nmd");
-    return conf != NULL && nm_node_check(conf, &error) ? EXIT_SUCCESS : fail(EXIT_FAILURE, error->message);
+    if (conf == NULL || !nm_node_check(conf, &error) || !nm_modules_check(conf, &error))
+        return fail(EXIT_FAILURE, error->message);
+    return EXIT_SUCCESS;
 }
 
 /* Stock's JVM does the same, and containers inherit the limit. */

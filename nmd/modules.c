@@ -3,10 +3,12 @@
 #include "nmd/control/control.h"
 #include "nmd/core.h"
 #include "nmd/logs/logs.h"
+#include "nmd/logs/settings.h"
 #include "nmd/shuffle/shuffle.h"
 #include "nmd/web/web.h"
 #include "nmd/yarn/health.h"
 #include "nmd/yarn/yarn.h"
+#include "proto/hdfs/namenode.h"
 
 /* clang-format off */
 const NmModule *const nm_modules[] = {
@@ -21,3 +23,36 @@ const NmModule *const nm_modules[] = {
     NULL,
 };
 /* clang-format on */
+
+static bool check_log_root(const Conf *conf, Security *security, const NmLogSettings *settings,
+                           GError **error)
+{
+    g_autoptr(Hdfs) hdfs = hdfs_new(conf, security, error);
+    if (hdfs == NULL)
+        return false;
+
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *path = NULL;
+    g_autoptr(NameNode) namenode = hdfs_resolve(hdfs, settings->root_url, &path, &cause);
+
+    return namenode != NULL || conf_reject(conf, settings->root_key, error,
+                                           "logs can be aggregated only to HDFS: %s", cause->message);
+}
+
+static bool check_logs(const Conf *conf, Security *security, GError **error)
+{
+    NmLogSettings settings = {0};
+    bool is_good = nm_log_settings_read(&settings, conf, error) &&
+                   (!settings.aggregate || check_log_root(conf, security, &settings, error));
+
+    nm_log_settings_clear(&settings);
+    return is_good;
+}
+
+bool nm_modules_check(const Conf *conf, GError **error)
+{
+    g_autoptr(Security) security = security_new(conf, error);
+
+    return security != NULL && nm_yarn_check(conf, security, error) && nm_auxiliary_check(conf, error) &&
+           check_logs(conf, security, error);
+}

@@ -144,3 +144,12 @@ bool support_check(const Conf *conf, GError **error)
     }
     return true;
 }
+
+bool support_service_is_built_in(const Conf *conf, const char *service)
+{
+    static const char handler[] = "org.apache.hadoop.mapred.ShuffleHandler";
+    g_autofree char *key = g_strconcat(NM "aux-services.", service, ".class", NULL);
+
+    return g_str_equal(conf_get(conf, key, g_str_equal(service, "mapreduce_shuffle") ? handler : ""),
+                       handler);
+}

@@ -18,3 +18,6 @@ GPtrArray *support_review(const Conf *conf);
 
 /* For a daemon's start: fails on the first refused key, as conf_reject does, and logs each ignored one. */
 bool support_check(const Conf *conf, GError **error);
+
+/* Whether this entry of yarn.nodemanager.aux-services asks for ShuffleHandler, whose work nmd does itself. */
+bool support_service_is_built_in(const Conf *conf, const char *service);

@@ -38,8 +38,8 @@ It runs as these processes:
 	Hadoop's configuration directory. The default is *$HADOOP_CONF_DIR*.
 
 *--check*
-	Check the keys for containers, the accounts and _container-executor.cfg_,
-	and exit.
+	Check the keys for containers, the cluster, Kerberos, auxiliary services
+	and logs, the accounts and _container-executor.cfg_, and exit.
 
 *--states*
 	Print the application and container state machines as Markdown.

@@ -1,6 +1,6 @@
 #include "nmd/auxiliary/auxiliary.h"
+#include "common/conf/support.h"
 #include "nmd/auxiliary/jvm.h"
-#include "nmd/shuffle/shuffle.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -238,7 +238,7 @@ static GPtrArray *read_names(const Conf *conf, GError **error)
         return NULL;
     }
     for (char **name = services; *name != NULL; name++) {
-        if (nm_shuffle_provides(conf, *name) ||
+        if (support_service_is_built_in(conf, *name) ||
             g_ptr_array_find_with_equal_func(names, *name, g_str_equal, NULL))
             continue;
         if (!check_service(conf, *name, error))
@@ -246,6 +246,13 @@ static GPtrArray *read_names(const Conf *conf, GError **error)
         g_ptr_array_add(names, g_strdup(*name));
     }
     return g_steal_pointer(&names);
+}
+
+bool nm_auxiliary_check(const Conf *conf, GError **error)
+{
+    g_autoptr(GPtrArray) names = read_names(conf, error);
+
+    return names != NULL;
 }
 
 static void resume(const char *key, const void *value, size_t size, void *state)

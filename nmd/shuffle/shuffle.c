@@ -1,12 +1,12 @@
 #include "nmd/shuffle/shuffle.h"
 #include "common/conf/layout.h"
+#include "common/conf/support.h"
 #include "nmd/messages.h"
 #include "proto/ipc/credentials.h"
 #include "proto/ipc_server/listen.h"
 #include <sys/resource.h>
 
 #define PORT_KEY "mapreduce.shuffle.port"
-#define SSL_KEY "mapreduce.shuffle.ssl.enabled"
 
 enum {
     DEFAULT_PORT = 13562,
@@ -19,15 +19,6 @@ typedef struct {
     NmShuffleJobs *jobs;
     NmShuffleServer *server;
 } Shuffle;
-
-bool nm_shuffle_provides(const Conf *conf, const char *service)
-{
-    static const char handler[] = "org.apache.hadoop.mapred.ShuffleHandler";
-    g_autofree char *key = g_strdup_printf("yarn.nodemanager.aux-services.%s.class", service);
-
-    return g_str_equal(conf_get(conf, key, g_str_equal(service, "mapreduce_shuffle") ? handler : ""),
-                       handler);
-}
 
 /* A connection takes two descriptors, and half of all descriptors are left to the rest of nmd. */
 static unsigned affordable_connections(void)
@@ -42,8 +33,6 @@ static bool read_settings(const Conf *conf, NmShuffleSettings *settings, GError 
 {
     int64_t connections = 0, threads = 0, keep_alive_s = 5;
 
-    if (conf_get_bool(conf, SSL_KEY, false))
-        return conf_reject(conf, SSL_KEY, error, "encrypted shuffle is not supported");
     if (!conf_get_int(conf, "mapreduce.shuffle.max.connections", G_MININT, G_MAXINT, &connections, error) ||
         !conf_get_int(conf, "mapreduce.shuffle.max.threads", 0, 65536, &threads, error) ||
         !conf_get_int(conf, "mapreduce.shuffle.connection-keep-alive.timeout", G_MININT, G_MAXINT,
@@ -93,7 +82,7 @@ static void recover_job(void *element, void *jobs)
         const Nmd__ServiceData *entry = record->service_data[i];
         g_autoptr(Account) owner = nm_account_from_message(record->account);
 
-        if (nm_shuffle_provides(nm_node_get_conf(application->node), entry->name))
+        if (support_service_is_built_in(nm_node_get_conf(application->node), entry->name))
             add_job(jobs, application, owner, (Slice){entry->data.data, entry->data.len});
     }
 }
@@ -150,7 +139,7 @@ static bool start(NmNode *node, void **state, GError **error)
     uint16_t port = 0;
 
     for (char **service = services; *service != NULL; service++) {
-        if (!nm_shuffle_provides(conf, *service))
+        if (!support_service_is_built_in(conf, *service))
             continue;
         if (*state == NULL)
             *state = serve(node, &port, error);

@@ -5,8 +5,5 @@
 
 extern const NmModule nm_shuffle_module;
 
-/* Whether this entry of yarn.nodemanager.aux-services asks for ShuffleHandler. */
-bool nm_shuffle_provides(const Conf *conf, const char *service);
-
 /* False if the service is off. */
 bool nm_shuffle_get_metrics(NmNode *node, NmShuffleMetrics *metrics);

@@ -297,7 +297,7 @@ static bool read_patience(const Conf *conf, const char *name, int64_t min, int64
            conf_get_int(conf, own_key, min, INT64_MAX, value_ms, error);
 }
 
-static bool set_up(NmLink *link, const Conf *conf, GError **error)
+static bool set_up(NmLink *link, const Conf *conf, Security *security, GError **error)
 {
     g_auto(GStrv) trackers = nm_settings_get_trackers(conf, error);
 
@@ -306,7 +306,7 @@ static bool set_up(NmLink *link, const Conf *conf, GError **error)
         return false;
     link->max_retry_ms = CLAMP(link->max_retry_ms, FIRST_RETRY_MS, G_MAXINT);
     /* The supervisor would only start nmd again, so it may as well stay and keep its containers. */
-    if (nm_store_is_enabled(nm_node_get_store(link->member->node)) &&
+    if (conf_get_bool(conf, "yarn.nodemanager.recovery.enabled", false) &&
         conf_get_bool(conf, "yarn.nodemanager.recovery.supervised", false))
         link->max_wait_ms = -1;
 
@@ -314,8 +314,18 @@ static bool set_up(NmLink *link, const Conf *conf, GError **error)
                           .addresses = (const char *const *)trackers,
                           .principal_key = "yarn.resourcemanager.principal"};
     link->addresses = g_strjoinv(",", trackers);
-    link->client = rpc_client_new(conf, nm_node_get_security(link->member->node), &service, error);
+    link->client = rpc_client_new(conf, security, &service, error);
     return link->client != NULL;
+}
+
+bool nm_link_check(const Conf *conf, Security *security, GError **error)
+{
+    NmLink link = {0};
+    bool is_good = set_up(&link, conf, security, error);
+
+    rpc_client_free(link.client);
+    g_free(link.addresses);
+    return is_good;
 }
 
 NmLink *nm_link_new(NmMember *member, NmExchange *exchange, void (*on_registered)(void *data), void *data,
@@ -332,7 +342,7 @@ NmLink *nm_link_new(NmMember *member, NmExchange *exchange, void (*on_registered
                      .max_wait_ms = 900000,
                      .max_retry_ms = 30000,
                      .interval_ms = DEFAULT_INTERVAL_MS};
-    if (!set_up(link, nm_node_get_conf(member->node), error))
+    if (!set_up(link, nm_node_get_conf(member->node), nm_node_get_security(member->node), error))
         g_clear_pointer(&link, nm_link_free);
     return link;
 }

@@ -5,6 +5,8 @@
 
 typedef struct NmLink NmLink;
 
+bool nm_link_check(const Conf *conf, Security *security, GError **error);
+
 /* Contacts nobody. on_registered is called after each registration. */
 NmLink *nm_link_new(NmMember *member, NmExchange *exchange, void (*on_registered)(void *data), void *data,
                     GError **error);

@@ -58,29 +58,55 @@ static bool name_node(NmMember *member, const char *host, GError **error)
     return true;
 }
 
-static bool listen_as_configured(NmPort *port, NmMember *member, const Conf *conf, GError **error)
+/* Returns the host. *number is 0 for any port. */
+static char *read_address(const Conf *conf, uint16_t *number, GError **error)
 {
     g_autofree char *fallback =
         g_strconcat(conf_get(conf, "yarn.nodemanager.hostname", "0.0.0.0"), ":0", NULL);
     g_autofree char *address = g_strdup(conf_get(conf, ADDRESS, fallback));
     g_autoptr(GError) why = NULL;
-    uint16_t number = 1;
     bool any_port = g_str_has_suffix(address, ":0") || strchr(address, ':') == NULL;
 
-    if (any_port && nm_store_is_enabled(nm_node_get_store(member->node)))
-        return conf_reject(conf, ADDRESS, error, "recovery needs a fixed port, such as 0.0.0.0:45454");
+    if (any_port && conf_get_bool(conf, "yarn.nodemanager.recovery.enabled", false)) {
+        conf_reject(conf, ADDRESS, error, "recovery needs a fixed port, such as 0.0.0.0:45454");
+        return NULL;
+    }
     if (g_str_has_suffix(address, ":0"))
         *strrchr(address, ':') = '\0';
+    *number = 1;
 
-    g_autofree char *host = address_split(address, &number, &why);
+    char *host = address_split(address, number, &why);
     if (any_port)
-        number = 0;
-    if (host != NULL && name_node(member, host, &why))
+        *number = 0;
+    if (host == NULL)
+        conf_reject(conf, ADDRESS, error, "%s", why->message);
+    return host;
+}
+
+static bool listen_as_configured(NmPort *port, NmMember *member, const Conf *conf, GError **error)
+{
+    uint16_t number = 0;
+    g_autofree char *host = read_address(conf, &number, error);
+    g_autoptr(GError) why = NULL;
+
+    if (host == NULL)
+        return false;
+    if (name_node(member, host, &why))
         port->listen_fd = listen_on_host(conf_get(conf, "yarn.nodemanager.bind-host", host), &number, &why);
     if (why != NULL)
         return conf_reject(conf, ADDRESS, error, "%s", why->message);
     member->id.port = number;
     return true;
+}
+
+bool nm_port_check(const Conf *conf, GError **error)
+{
+    NmPort port = {0};
+    uint16_t number = 0;
+    g_autofree char *host = read_address(conf, &number, error);
+    g_autoptr(NmServiceAcl) acl = host != NULL ? nm_service_acl_new(conf, error) : NULL;
+
+    return acl != NULL && read_limits(&port, conf, error);
 }
 
 NmPort *nm_port_open(NmMember *member, GError **error)

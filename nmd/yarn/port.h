@@ -4,6 +4,8 @@
 
 typedef struct NmPort NmPort;
 
+bool nm_port_check(const Conf *conf, GError **error);
+
 /* Listens, and fills in the member's id and address. Clients wait in the backlog until nm_port_serve. */
 NmPort *nm_port_open(NmMember *member, GError **error);
 void nm_port_free(NmPort *port);

@@ -72,22 +72,23 @@ static char *key_of(const NmProvider *provider, const char *name, Arena *arena)
     return arena_keep(arena, g_strconcat(key_prefixes[provider->kind], name, NULL));
 }
 
-static bool set_up(NmProvider *provider, const Conf *conf, GError **error)
+/* Leaves provider->text NULL if none is configured. */
+static bool read_settings(NmProvider *provider, const Conf *conf, NmPeriodicTask *task, GError **error)
 {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GError) invalid = NULL;
     const char *type = conf_get(conf, key_of(provider, "provider", arena), "");
     bool script = g_ascii_strcasecmp(type, "script") == 0;
-    NmPeriodicTask task = {fetch, on_fetched, provider, 600000, 1200000, script};
 
+    *task = (NmPeriodicTask){fetch, on_fetched, provider, 600000, 1200000, script};
     if (type[0] == '\0')
         return true;
     if (!conf_get_int(conf, key_of(provider, "resync-interval-ms", arena), 0, INT32_MAX,
                       &provider->resync_interval_ms, error) ||
         !conf_get_int(conf, key_of(provider, "provider.fetch-interval-ms", arena), -1, INT32_MAX,
-                      &task.interval_ms, error) ||
+                      &task->interval_ms, error) ||
         !conf_get_int(conf, key_of(provider, "provider.fetch-timeout-ms", arena), 1, INT32_MAX,
-                      &task.timeout_ms, error))
+                      &task->timeout_ms, error))
         return false;
     if (script) {
         provider->argv = nm_script_read(conf, key_of(provider, "provider.script.", arena), error);
@@ -97,19 +98,33 @@ static bool set_up(NmProvider *provider, const Conf *conf, GError **error)
     provider->text = script ? g_strdup("") : read_configured(conf, provider->kind);
     if (parse(provider->kind, provider->text, arena, &invalid) == NULL)
         return conf_reject(conf, value_keys[provider->kind], error, "%s", invalid->message);
-    provider->periodic = nm_periodic_new(provider->node, &task);
     return true;
+}
+
+bool nm_provider_check(const Conf *conf, NmProviderKind kind, GError **error)
+{
+    NmProvider *provider = g_new0(NmProvider, 1);
+    NmPeriodicTask task;
+
+    provider->kind = kind;
+    bool is_good = read_settings(provider, conf, &task, error);
+
+    nm_provider_free(provider);
+    return is_good;
 }
 
 NmProvider *nm_provider_new(NmNode *node, NmProviderKind kind, GError **error)
 {
     NmProvider *provider = g_new0(NmProvider, 1);
+    NmPeriodicTask task;
 
     provider->node = node;
     provider->kind = kind;
     provider->resync_interval_ms = 120000;
-    if (!set_up(provider, nm_node_get_conf(node), error))
+    if (!read_settings(provider, nm_node_get_conf(node), &task, error))
         g_clear_pointer(&provider, nm_provider_free);
+    else if (provider->text != NULL)
+        provider->periodic = nm_periodic_new(node, &task);
     return provider;
 }
 

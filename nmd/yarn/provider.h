@@ -11,6 +11,8 @@ typedef enum {
 
 typedef struct NmProvider NmProvider;
 
+bool nm_provider_check(const Conf *conf, NmProviderKind kind, GError **error);
+
 NmProvider *nm_provider_new(NmNode *node, NmProviderKind kind, GError **error);
 void nm_provider_free(NmProvider *provider);
 

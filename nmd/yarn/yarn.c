@@ -1,6 +1,7 @@
 #include "nmd/yarn/yarn.h"
 #include "nmd/yarn/link.h"
 #include "nmd/yarn/port.h"
+#include "nmd/yarn/provider.h"
 #include "nmd/yarn/settings.h"
 
 typedef struct {
@@ -46,6 +47,17 @@ static bool set_up(Yarn *yarn, const Conf *conf, GError **error)
     if (yarn->exchange != NULL)
         yarn->link = nm_link_new(member, yarn->exchange, on_registered, yarn, error);
     return yarn->link != NULL;
+}
+
+bool nm_yarn_check(const Conf *conf, Security *security, GError **error)
+{
+    g_autoptr(Arena) arena = arena_new();
+    Yarn__Resource resource = YARN__RESOURCE__INIT;
+
+    return !nm_settings_name_resource_manager(conf) ||
+           (nm_port_check(conf, error) && nm_settings_add_resource_types(conf, &resource, arena, error) &&
+            nm_provider_check(conf, NM_PROVIDE_LABELS, error) &&
+            nm_provider_check(conf, NM_PROVIDE_ATTRIBUTES, error) && nm_link_check(conf, security, error));
 }
 
 static bool start(NmNode *node, void **state, GError **error)

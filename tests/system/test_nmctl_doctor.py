@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 NM = "yarn.nodemanager."
 
 
@@ -46,6 +48,34 @@ def test_every_problem_is_listed_with_its_place_and_remedy(make_node):
 def test_the_daemons_own_checks_are_reported(make_node):
     assert "locfs.user" in examine(make_node({"locfs.user": "root"}))[1]["locfs"]["detail"]
     assert "memory-mb" in examine(make_node({NM + "resource.memory-mb": "lots"}))[1]["nmd"]["detail"]
+
+
+CLUSTER = {"yarn.resourcemanager.hostname": "127.0.0.1", NM + "address": "127.0.0.1:1"}
+
+
+def test_a_cluster_is_examined_without_joining_it(make_node):
+    logs = {"yarn.log-aggregation-enable": "true", "fs.defaultFS": "hdfs://127.0.0.1:1"}
+
+    assert examine(make_node(CLUSTER | logs | {NM + "node-labels.provider": "config"})) == (0, {})
+
+
+@pytest.mark.parametrize(
+    "settings, key",
+    [
+        ({NM + "recovery.enabled": "true", NM + "address": "127.0.0.1:0"}, NM + "address"),
+        ({"yarn.resourcemanager.ha.enabled": "true"}, "ha.rm-ids"),
+        ({NM + "resource-type.vcores": "4"}, "resource-type.vcores"),
+        ({NM + "node-labels.provider": "script"}, "provider.script.path"),
+        ({"hadoop.rpc.protection": "secret"}, "hadoop.rpc.protection"),
+        ({NM + "aux-services": "spark_shuffle"}, "spark_shuffle.class"),
+        (
+            {"yarn.log-aggregation-enable": "true", NM + "remote-app-log-dir": "s3a://b/l"},
+            "remote-app-log-dir",
+        ),
+    ],
+)
+def test_what_would_stop_a_cluster_node_is_refused(make_node, settings, key):
+    assert key in examine(make_node(CLUSTER | settings))[1]["nmd"]["detail"]
 
 
 def test_a_host_without_fuse():

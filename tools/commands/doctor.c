@@ -221,11 +221,7 @@ static void check_services(Report *report)
     g_autofree char *java = g_find_program_in_path(home_java != NULL ? home_java : "java");
 
     for (char **name = services; *name != NULL; name++) {
-        g_autofree char *key = g_strconcat(NM "aux-services.", *name, ".class", NULL);
-        const char *class = conf_get(report->conf, key, NULL);
-
-        if (class != NULL ? g_str_equal(class, "org.apache.hadoop.mapred.ShuffleHandler")
-                          : g_str_equal(*name, "mapreduce_shuffle"))
+        if (support_service_is_built_in(report->conf, *name))
             note(report, WORKS, NM "aux-services", NULL, "%s is built in", *name);
         else if (java != NULL)
             note(report, WORKS, NM "aux-services", NULL, "%s runs in a side JVM, %s", *name, java);
