@@ -9,7 +9,8 @@
 
 #define FIRST "container_1_0001_01_000001"
 #define SECOND "container_1_0001_01_000002"
-#define WRITE_EVERYWHERE "for dir in ${LOG_DIRS//,/ }; do echo from $dir >$dir/out; done"
+/* A command passes through two shells, and only the inner one knows $dir. */
+#define WRITE_EVERYWHERE "for dir in ${LOG_DIRS//,/ }; do echo from \\$dir >\\$dir/out; done"
 
 static GString *uploaded;
 
