@@ -34,6 +34,10 @@ def can(uid: int, script: str) -> bool:
     return result.returncode == 0
 
 
+def read_status(task: Path) -> dict[str, str]:
+    return dict(line.split(":\t") for line in (task / "status").read_text().splitlines())
+
+
 def private_file(node, name: str, data: bytes, uid: int, gid: int = 0, mode: int = 0o600) -> Path:
     path = node.file(name, data)
     os.chown(path, uid, gid)
@@ -94,6 +98,66 @@ def test_mount_shows_files_to_their_owner_alone(shared):
             assert not can(BOB, attempt), attempt
 
 
+def test_mount_stays_closed_if_its_owner_opens_her_directories(shared):
+    file = shared.secrets[0]
+    user_dir = file.parents[2]
+
+    user_dir.chmod(0o2755)
+    try:
+        assert can(BOB, f"ls {user_dir}")
+        assert not can(BOB, f"cat {file}") and not can(BOB, f"ls {file.parents[1]}")
+    finally:
+        user_dir.chmod(0o2750)
+
+
+def test_public_file_cannot_be_changed_by_its_readers(shared):
+    [resource] = shared.json("fetch", "--visibility", "PUBLIC", shared.file("public", "1"))
+
+    assert can(BOB, f"cat {resource['path']}")
+    for command in ("chmod 0", "touch -c -d @0"):
+        assert not can(BOB, f"{command} {resource['path']}"), command
+    shared.nmctl("evict", resource["id"])
+
+
+def test_scratch_files_are_closed_whatever_their_own_mode(shared):
+    held = Held(shared, "umask 0; echo secret >$LOCAL_DIRS/spill; echo $LOCAL_DIRS", "", "--user", "test-bob")
+    [folder] = held.printed
+
+    for attempt in (f"cat {folder}/spill", f"ls {folder}", f"echo x >>{folder}/spill"):
+        assert can(BOB, attempt) and not can(ALICE, attempt), attempt
+    held.finish()
+
+
+def test_logs_are_closed_whatever_their_own_mode(shared):
+    held = Held(shared, "umask 0; echo secret >$LOG_DIRS/syslog; echo $LOG_DIRS", "", "--user", "test-bob")
+    folder = Path(held.printed[0])
+
+    assert "secret" in shared.nmctl("logs", folder.name, **as_user(BOB)).stdout
+    refused = shared.nmctl("logs", folder.name, check=False, **as_user(ALICE))
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert not can(ALICE, f"cat {folder}/syslog") and not can(ALICE, f"ls {folder.parent}")
+    held.finish()
+
+
+def test_symlink_among_logs_shows_an_administrator_nothing_else(shared):
+    script = f"echo own >$LOG_DIRS/syslog; ln -s {shared.source} $LOG_DIRS/syslog.1; echo $CONTAINER_ID"
+    container = run_as_bob(shared, script).stdout.strip()
+
+    shown = shared.nmctl("logs", container).stdout
+
+    assert "own" in shown and "secret" not in shown
+
+
+def test_link_name_cannot_reach_anothers_directory(shared):
+    scratch = shared.secrets[-1]
+    source = shared.file("bobs", "1")
+
+    for target in (scratch, scratch.with_name("planted")):
+        result = run_as_bob(shared, "true", f"--file={source}#{'../' * 20}{str(target)[1:]}", check=False)
+        assert not target.is_symlink()
+        assert "cannot link" in result.stderr and "Permission denied" in result.stderr
+
+
 def test_hidden_part_of_the_tree_is_closed(shared):
     lines = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
     [scope] = [fields[3] for fields in lines if fields[4] == str(shared.secrets[0].parents[1])]
@@ -123,9 +187,31 @@ def test_worker_has_no_privilege(shared):
     worker = Path(f"/proc/{child_named(shared.pid('locfs'), 'locfs-worker')}")
 
     for thread in (worker / "task").iterdir():
-        status = dict(line.split(":\t") for line in (thread / "status").read_text().splitlines())
+        status = read_status(thread)
         assert not {*status["Uid"].split(), *status["Gid"].split()} & {"0", str(YARN)}
         assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Groups"].strip()) == (0, "1", "")
+
+
+def test_archive_is_parsed_in_a_sandbox(make_node, http):
+    def count_filters(pid: int) -> int:
+        status = read_status(Path(f"/proc/{pid}"))
+        return int(status.get("Seccomp_filters", status["Seccomp"]))
+
+    node = make_node().start("locfs")
+    url = http.add("slow.tgz", make_tar({"member": os.urandom(1 << 20)}))
+    http.stall("slow.tgz", 512 << 10)
+    indexer = child_named(child_named(node.pid("locfs"), "locfs-worker"), "locfs-indexer")
+
+    fetch = node.nmctl_in_background("fetch", "--archive", url)
+
+    parser = wait_for(lambda: Path(f"/proc/{indexer}/task/{indexer}/children").read_text().strip())
+    wait_for(lambda: count_filters(parser) > count_filters(indexer), "the parser to confine itself", 10)
+    status = read_status(Path(f"/proc/{parser}"))
+    assert "0" not in status["Uid"].split() and int(status["CapPrm"], 16) == 0
+    held = [os.readlink(fd) for fd in Path(f"/proc/{parser}/fd").iterdir() if int(fd.name) > 2]
+    assert len(held) == 3, f"more than its socket, its blob and its lifeline: {held}"
+    http.resume()
+    assert fetch.wait(60) == 0
 
 
 def test_socket_neither_lists_nor_changes_anothers_resources(shared):
@@ -136,8 +222,14 @@ def test_socket_neither_lists_nor_changes_anothers_resources(shared):
     for command in (["pin", mine[0]["id"]], ["evict", mine[0]["id"]], ["info", mine[0]["id"]], ["upgrade"]):
         result = shared.nmctl(*command, check=False, **as_user(BOB))
         assert result.returncode == 1 and "container_" not in result.stderr, command
-    stolen = shared.nmctl("fetch", "--user", "test-alice", shared.source, check=False, **as_user(BOB))
-    assert stolen.returncode == 1
+
+
+def test_socket_fetches_into_nobody_elses_cache(shared):
+    options = ("--user", "test-alice", "--visibility", "PRIVATE")
+
+    for source in (shared.source, shared.file("planted", "1")):
+        result = shared.nmctl("fetch", *options, source, check=False, **as_user(BOB))
+        assert "only an administrator" in result.stderr, source
 
 
 def test_only_its_owner_evicts_an_idle_resource(shared):
@@ -185,7 +277,7 @@ def test_no_token_reaches_a_log(make_node, http):
     diagnostics += node.sh("true", "--file", http.url("missing") + query, check=False).stderr
     node.stop()
 
-    assert diagnostics.count("404") == 2 and "404" in node.log("locfs")
+    assert diagnostics.count("HTTP 404") == 2 and "HTTP 404" in node.log("locfs")
     logs = [path.read_text(errors="replace") for path in node.log_dir.glob("*/*/*")]
     for text in (diagnostics, node.log("nmd"), node.log("locfs"), *logs):
         assert "hushhush" not in text and secret.hex() not in text.lower()

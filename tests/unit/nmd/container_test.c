@@ -335,6 +335,21 @@ static void localize_adds_links_keeps_existing_ones_and_survives_failure(void **
     assert_int_equal(container->state, NM_STATE_RUNNING);
 }
 
+static void added_link_is_made_with_the_users_rights(void **state G_GNUC_UNUSED)
+{
+    if (geteuid() != 0)
+        skip();
+    g_autoptr(Account) user = account_new("user", 54321, 54321, NULL, 0);
+    NmContainer *container = start_first_version();
+    Account *root = container->application->account;
+
+    container->application->account = user;
+    const NmFetch *fetch = localize(container, "../../../../../../planted", "ready:/added");
+
+    container->application->account = root;
+    assert_contains(fetch->error, "Permission denied");
+}
+
 static void added_resources_share_one_limit_on_their_size(void **state G_GNUC_UNUSED)
 {
     NmContainer *container = start_first_version();
@@ -511,6 +526,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         rig_test(failed_upgrade_rolls_back_unless_it_is_committed),
         rig_test(upgrade_whose_resource_fails_leaves_the_process_alone),
         rig_test(localize_adds_links_keeps_existing_ones_and_survives_failure),
+        rig_test(added_link_is_made_with_the_users_rights),
         rig_test(added_resources_share_one_limit_on_their_size),
         rig_test(without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused),
         rig_test(guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded),
