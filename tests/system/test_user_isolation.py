@@ -344,7 +344,9 @@ def test_symlinks_in_an_applications_directory_are_deleted_not_followed(shared):
 
     result = run_as_bob(shared, f"ln -s {precious.parent} $LOCAL_DIRS/link; echo $LOCAL_DIRS")
 
-    wait_for(lambda: not os.path.exists(result.stdout.strip()), "the directory to go")
+    # The directory leaves its place before it is emptied.
+    wait_for(lambda: shared.json("status")["nmd"]["applications"] == 1, "Bob's application to end")
+    assert not os.path.exists(result.stdout.strip())
     assert precious.exists()
 
 

@@ -2,8 +2,11 @@
 #include "nmd/as_user.h"
 #include "nmd/launch/links.h"
 #include "tests/unit/nmd/scratch.h"
+#include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -84,6 +87,35 @@ static void deletion_has_only_the_users_rights_and_root_gets_its_own_back(void *
     assert_int_equal(unlink("logs/theirs/log"), 0);
 }
 
+static bool must_swap;
+
+/* Replaces the C library's, to put a symlink in the place of "a" just after it has proved to be a directory.
+ */
+int unlinkat(int fd, const char *name, int flag)
+{
+    int result = (int)syscall(SYS_unlinkat, fd, name, flag);
+
+    if (must_swap && result != 0 && errno == ENOTEMPTY && g_str_equal(name, "a")) {
+        must_swap = renameat2(fd, name, AT_FDCWD, "link", RENAME_EXCHANGE) != 0;
+        errno = ENOTEMPTY;
+    }
+    return result;
+}
+
+/* locfs deletes an application's directory as root, while a stray process of its user may still change it. */
+static void symlink_swapped_in_during_deletion_is_not_followed(void **state G_GNUC_UNUSED)
+{
+    scratch_write("kept/precious", "1");
+    scratch_write("doomed/a/file", "");
+    assert_int_equal(symlink(scratch_path("kept"), "link"), 0);
+    must_swap = true;
+
+    assert_true(fd_remove_tree(AT_FDCWD, "doomed", NULL) || fd_remove_tree(AT_FDCWD, "doomed", NULL));
+
+    assert_false(must_swap);
+    assert_string_equal(scratch_read("kept/precious"), "1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -91,6 +123,7 @@ int main(void)
         scratch_test(wildcard_links_children_into_the_working_directory),
         scratch_test(only_the_users_own_regular_files_open_and_by_no_detour),
         scratch_test(deletion_has_only_the_users_rights_and_root_gets_its_own_back),
+        scratch_test(symlink_swapped_in_during_deletion_is_not_followed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
