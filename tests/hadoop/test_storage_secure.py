@@ -1,28 +1,17 @@
 """Sources on a cluster with Kerberos, HA, erasure coding and an encryption zone."""
 
-import subprocess
 import time
 import uuid
 from pathlib import Path
 
 import pytest
 
-from containers import eventually
-from storage import BIG, FILES, INTACT, assert_all_arrive, assert_refused, node_of, read_around
+from secure_hdfs import TOKENS, restart_hdfs_with, restart_hdfs_with_https, stage
+from storage import BIG, INTACT, assert_all_arrive, assert_refused, node_of, read_around
 from testbed import Testbed
 
-TOKENS = "HADOOP_TOKEN_FILE_LOCATION"
 AS_NODE = ("--visibility", "public")
 CELL = 1 << 20
-
-
-def stage(testbed, scratch: Path, *urls: str) -> Path:
-    """Uploads FILES as alice to each hdfs: URL, and returns the file of her tokens."""
-    (scratch / "files").mkdir()
-    for name, data in FILES.items():
-        (scratch / "files" / name).write_bytes(data)
-    testbed.run("java", "StageFiles", scratch / "files", scratch / "tokens", *urls)
-    return scratch / "tokens"
 
 
 def block_files(testbed, since_s: float, start: bytes) -> list[Path]:
@@ -136,19 +125,6 @@ def own_cluster():
         yield testbed
 
 
-def restart_hdfs_with(testbed, settings: dict) -> None:
-    def reports() -> int:
-        return testbed.log("datanode").count("Successfully sent block report")
-
-    testbed.run("stop", "datanode", "namenode")
-    testbed.run("configure")
-    site, before = testbed.conf / "hdfs-site.xml", reports()
-    rows = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items())
-    site.write_text(site.read_text().replace("</configuration>", rows + "</configuration>"))
-    testbed.run("start", "namenode", "datanode")
-    assert eventually(lambda: reports() > before, 120)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("level", "settings"),
@@ -172,28 +148,7 @@ def test_each_protection_of_calls_and_transfers(own_cluster, tmp_path, level, se
 @pytest.mark.slow
 def test_swebhdfs_with_spnego_and_with_tokens(own_cluster, tmp_path):
     testbed = own_cluster
-    store, authority = testbed.dir / "server.p12", testbed.dir / "authority.pem"
-    keytool = ["keytool", "-keystore", store, "-storepass", "secret"]
-    subprocess.run([*keytool, "-genkeypair", "-keyalg", "EC", "-dname", "CN=localhost"], check=True)
-    subprocess.run([*keytool, "-exportcert", "-rfc", "-file", authority], check=True)
-    for side, kind in ("server", "keystore"), ("client", "truststore"):
-        values = {"location": store, "password": "secret", "keypassword": "secret"}
-        rows = (
-            f'<property name="ssl.{side}.{kind}.{key}" value="{value}"/>' for key, value in values.items()
-        )
-        (testbed.conf / f"ssl-{side}.xml").write_text(f"<configuration>{''.join(rows)}</configuration>")
-    address = f"localhost:{testbed.port + 75}"
-    restart_hdfs_with(
-        testbed,
-        {
-            "dfs.http.policy": "HTTPS_ONLY",
-            "dfs.namenode.https-address": address,
-            "dfs.datanode.https.address": f"localhost:{testbed.port + 76}",
-            "hadoop.http.authentication.type": "kerberos",
-            "hadoop.http.authentication.kerberos.principal": "HTTP/localhost@CLUSTER.TEST",
-            "hadoop.http.authentication.kerberos.keytab": testbed.dir / "kerberos/HTTP.keytab",
-        },
-    )
+    address, authority = restart_hdfs_with_https(testbed)
     url = f"swebhdfs://{address}/tmp/files"
     tokens = stage(testbed, tmp_path, f"hdfs://localhost:{testbed.port + 20}/tmp/files", url)
     with node_of(testbed, {"locfs.source.ca-file": authority}, **{TOKENS: tokens}) as node:
