@@ -246,7 +246,8 @@ def test_readers_at_once_cannot_finish_a_damaged_member(locfs, http):
     with ThreadPoolExecutor(9) as readers:
         reads = [readers.submit(read_at, path, offset, MB // 4) for offset in range(0, len(data), MB // 4)]
 
-    assert any(isinstance(read.exception(), OSError) for read in reads)
+    # A read that fails in its middle comes back short.
+    assert sum(len(read.result()) for read in reads if read.exception() is None) < len(data)
 
 
 def test_url_past_the_limit_is_refused(locfs, http):

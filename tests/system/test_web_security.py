@@ -62,9 +62,9 @@ def test_logs_and_the_page_obey_acls(make_node):
     assert (web.status(f"{paths[1]}?user.name=eve"), web.status(f"{paths[1]}?user.name=boss")) == (403, 200)
 
 
-def test_diagnostics_quote_logs_only_to_those_who_may_read_them(make_node):
+def test_diagnostics_go_only_to_those_who_may_read_the_logs(make_node):
     web = Web(make_node(ADDRESS | ACLS | {"yarn.nodemanager.delete.debug-delay-sec": 600}).start())
-    web.node.sh("echo private >$LOG_DIRS/stderr; false", "--user", "alice", check=False)
+    web.node.sh("true", "--file", "/missing/private", "--user", "alice", check=False)
     [container] = web.json("/ws/v1/node/containers")["containers"]["container"]
 
     for path in ("/ws/v1/node/containers", f"/ws/v1/node/containers/{container['id']}"):
