@@ -134,7 +134,7 @@ def test_logs_are_closed_whatever_their_own_mode(shared):
 
     assert "secret" in shared.nmctl("logs", folder.name, **as_user(BOB)).stdout
     refused = shared.nmctl("logs", folder.name, check=False, **as_user(ALICE))
-    assert (refused.returncode, refused.stdout) == (1, "")
+    assert (refused.returncode, refused.stdout) == (1, "") and "Permission denied" in refused.stderr
     assert not can(ALICE, f"cat {folder}/syslog") and not can(ALICE, f"ls {folder.parent}")
     held.finish()
 

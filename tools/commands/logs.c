@@ -57,10 +57,11 @@ static bool print_all_news(Logs *logs, GError **error)
 
     for (size_t i = 0; i < logs->places->n_log_dirs; i++) {
         const char *path = logs->places->log_dirs[i], *name = NULL;
-        g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+        g_autoptr(GError) failure = NULL;
+        g_autoptr(GDir) dir = g_dir_open(path, 0, &failure);
 
-        if (dir == NULL && errno != ENOENT)
-            return error_set_errno(error, "cannot read %s", path);
+        if (dir == NULL && !g_error_matches(failure, G_FILE_ERROR, G_FILE_ERROR_NOENT))
+            return error_set(error, NODE_ERROR_FAILED, "%s", failure->message);
         while (dir != NULL && (name = g_dir_read_name(dir)) != NULL) {
             if (is_chosen(logs, name))
                 g_ptr_array_add(paths, g_build_filename(path, name, NULL));
