@@ -336,7 +336,8 @@ static bool remove_directory(Scope *scope, const Disk *disk, GError **error)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scope->disks[disk->number].lock);
 
     scope->disks[disk->number].mounted = false;
-    if (!grant_remove_application(scope->worker->grant, disk->number, scope->user, scope->application, error))
+    if (!grant_remove_application(scope->worker->grant, disk->number, scope->user, scope->application,
+                                  scope->id, error))
         return false;
     skeleton_forget_scope(disk, scope->id);
     return true;

@@ -269,9 +269,9 @@ bool grant_mount_application(Grant *grant, unsigned disk, const char *user, cons
 }
 
 bool grant_remove_application(Grant *grant, unsigned disk, const char *user, const char *application,
-                              GError **error)
+                              uint64_t scope_id, GError **error)
 {
-    return call_about_user(grant, &(Call){CALL_REMOVE_APPLICATION, disk}, user, application, error);
+    return call_about_user(grant, &(Call){CALL_REMOVE_APPLICATION, disk, scope_id}, user, application, error);
 }
 
 bool grant_remove_strays(Grant *grant, unsigned disk, const char *live, GError **error)

@@ -72,7 +72,7 @@ bool grant_mount_application(Grant *grant, unsigned disk, const char *user, cons
                              uint64_t scope_id, const Account *owner, GError **error);
 /* Detaches every mount in that directory, and deletes it. */
 bool grant_remove_application(Grant *grant, unsigned disk, const char *user, const char *application,
-                              GError **error);
+                              uint64_t scope_id, GError **error);
 /* Deletes the directories of applications that are neither mounted nor on a line of `live`. A power cut can
  * bring deleted ones back, and a lost tracker forgets them. */
 bool grant_remove_strays(Grant *grant, unsigned disk, const char *live, GError **error);

@@ -3,6 +3,7 @@
 
 enum {
     FIELD_DEVICE = 2,
+    FIELD_ROOT = 3,
     FIELD_PATH = 4,
 };
 
@@ -10,6 +11,7 @@ static void free_entry(void *data)
 {
     MountEntry *entry = data;
 
+    g_free(entry->root);
     g_free(entry->path);
     g_free(entry->type);
     g_free(entry->source);
@@ -33,6 +35,7 @@ static MountEntry *parse_line(const char *line)
     unsigned major_number = (unsigned)g_ascii_strtoull(head[FIELD_DEVICE], &colon, 10);
 
     entry->device = makedev(major_number, (unsigned)g_ascii_strtoull(colon + 1, NULL, 10));
+    entry->root = g_strcompress(head[FIELD_ROOT]);
     entry->path = g_strcompress(head[FIELD_PATH]);
     entry->type = g_strcompress(tail[0]);
     entry->source = g_strcompress(tail[1]);

@@ -5,6 +5,7 @@
 
 typedef struct {
     dev_t device;
+    char *root; /* the directory of its filesystem that it shows */
     char *path, *type, *source;
 } MountEntry;
 

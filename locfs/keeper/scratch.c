@@ -114,14 +114,19 @@ static bool detach_user(const Volume *volume, const char *user, GError **error)
     return error_set_errno(error, "cannot unmount usercache/%s", user);
 }
 
+static int open_bind(const Volume *volume, const char *path)
+{
+    auto_fd int place = place_open(volume->fds[VOLUME_ROOT], path);
+
+    return place >= 0 && place_is_on(place, volume->mount_device) ? fd_steal(&place) : -1;
+}
+
 /* The root of the application's filecache, or -1 if that is not mounted. */
 static int open_filecache(const Volume *volume, const Tenant *tenant)
 {
     g_autofree char *path =
         g_build_filename("usercache", tenant->user, "appcache", tenant->application, "filecache", NULL);
-    auto_fd int place = place_open(volume->fds[VOLUME_ROOT], path);
-
-    return place >= 0 && place_is_on(place, volume->mount_device) ? fd_steal(&place) : -1;
+    return open_bind(volume, path);
 }
 
 bool scratch_application_is_mounted(const Volume *volume, const Tenant *tenant)
@@ -147,11 +152,29 @@ void scratch_visit_applications(const Volume *volume, void (*visit)(const Tenant
     }
 }
 
+/* The user owns appcache, and can rename it with the mounts inside. */
+static int open_moved_filecache(const Volume *volume, uint64_t scope_id)
+{
+    g_autofree char *root = g_strdup_printf("/" LOCFS_HIDDEN "/scopes/%" G_GUINT64_FORMAT, scope_id);
+    g_autoptr(GPtrArray) table = mount_table_read(NULL);
+
+    for (unsigned i = 0; table != NULL && i < table->len; i++) {
+        const MountEntry *entry = table->pdata[i];
+        const char *path = place_path_below(entry->path, volume->real_path);
+
+        if (entry->device == volume->mount_device && path != NULL && g_str_equal(entry->root, root))
+            return open_bind(volume, path);
+    }
+    return -1;
+}
+
 bool scratch_remove_application(const Volume *volume, const Tenant *tenant, GError **error)
 {
     g_autofree char *native = g_build_filename(tenant->user, "appcache", NULL);
     auto_fd int filecache = open_filecache(volume, tenant);
 
+    if (filecache < 0 && tenant->scope_id != 0)
+        filecache = open_moved_filecache(volume, tenant->scope_id);
     if (filecache >= 0 && !place_detach(filecache, 0))
         return error_set_errno(error, "cannot unmount the filecache of %s", tenant->application);
 

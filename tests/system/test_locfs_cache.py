@@ -117,6 +117,14 @@ def test_application_takes_its_resources_and_mounts_with_it(node, http):
     assert not [point for point in mounts_under(node.root) if "appcache" in point]
 
 
+def test_application_takes_its_mounts_from_a_renamed_appcache(node, http):
+    url = http.add("a.tgz", make_tar({"a": b"1"}))
+
+    node.sh("cd $LOCAL_DIRS/../.. && mv appcache moved", "--visibility", "application", "--archive", url)
+
+    wait_for(lambda: not any("/moved/" in point for point in mounts_under(node.root)), "the mounts to go")
+
+
 def test_writes_in_a_private_archive_last_and_count(node, http):
     url = http.add("a.tgz", make_tar({"a": b"1"}))
     node.sh("head -c 2M /dev/zero >a.tgz/new; rm -f a.tgz/a", "--archive", url)
