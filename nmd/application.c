@@ -92,7 +92,7 @@ static void find_account(void *object, void *argument G_GNUC_UNUSED)
     NmNode *node = application->node;
 
     if (application->record->account != NULL) {
-        g_autoptr(Account) account = nm_account_from_message(application->record->account);
+        g_autoptr(Account) account = account_from_message(application->record->account);
 
         handle(application, EVENT_INITED, account);
     } else if (!node->settings.linux_executor) {
@@ -108,7 +108,7 @@ static void find_account(void *object, void *argument G_GNUC_UNUSED)
 static void start(void *object, void *account)
 {
     NmApplication *application = object;
-    Locfs__Account message = nm_account_to_message(account);
+    Locfs__Account message = account_to_message(account);
 
     application->account = account_ref(account);
     application->priv->is_started = true;

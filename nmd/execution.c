@@ -183,7 +183,7 @@ void nm_execution_clean_up(NmContainer *container)
     Deletion *deletion = g_new(Deletion, 1);
     int64_t left_s = delay_s - (nm_now_ms() - container->timeline.ended_ms) / 1000;
 
-    *deletion = (Deletion){application->node, nm_account_from_message(application->record->account),
+    *deletion = (Deletion){application->node, account_from_message(application->record->account),
                            nm_application_get_dir(application, "", container->id)};
     if (delay_s == 0 || left_s <= 0)
         start_deletion(deletion);

@@ -65,7 +65,7 @@ static Call *send_request(NmLocalizer *localizer, Locfs__Request *request, CallK
 void nm_localizer_open(NmApplication *application)
 {
     NmLocalizer *localizer = application->node->localizer;
-    Locfs__Account owner = nm_account_to_message(application->account);
+    Locfs__Account owner = account_to_message(application->account);
     Locfs__OpenApplication open = LOCFS__OPEN_APPLICATION__INIT;
 
     open.id = (char *)application->id;

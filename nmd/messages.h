@@ -1,6 +1,6 @@
 /* Conveniences for the protobuf messages that the core keeps and sends. */
 #pragma once
-#include "common/conf/accounts.h"
+#include "proto/control/account.h"
 #include "proto/control/channel.h"
 #include "proto/nmd_store.pb-c.h"
 
@@ -13,10 +13,6 @@ void nm_message_free(void *message);
 
 /* Replaces *message, which may be NULL, with a copy of `value`, which may point into it. */
 void nm_message_replace(void *message, const ProtobufCMessage *value);
-
-/* The result borrows from the account. */
-Locfs__Account nm_account_to_message(const Account *account);
-Account *nm_account_from_message(const Locfs__Account *message);
 
 static inline int64_t nm_now_ms(void)
 {

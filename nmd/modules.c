@@ -8,7 +8,6 @@
 #include "nmd/web/web.h"
 #include "nmd/yarn/health.h"
 #include "nmd/yarn/yarn.h"
-#include "proto/hdfs/namenode.h"
 
 /* clang-format off */
 const NmModule *const nm_modules[] = {
@@ -28,15 +27,11 @@ static bool check_log_root(const Conf *conf, Security *security, const NmLogSett
                            GError **error)
 {
     g_autoptr(Hdfs) hdfs = hdfs_new(conf, security, error);
-    if (hdfs == NULL)
-        return false;
-
-    g_autoptr(GError) cause = NULL;
     g_autofree char *path = NULL;
-    g_autoptr(NameNode) namenode = hdfs_resolve(hdfs, settings->root_url, &path, &cause);
+    g_autoptr(NameNode) namenode =
+        hdfs == NULL ? NULL : nm_log_settings_find_root(settings, conf, hdfs, &path, error);
 
-    return namenode != NULL || conf_reject(conf, settings->root_key, error,
-                                           "logs can be aggregated only to HDFS: %s", cause->message);
+    return namenode != NULL;
 }
 
 static bool check_logs(const Conf *conf, Security *security, GError **error)

@@ -235,7 +235,7 @@ static void send_script(Plan *plan, char *script)
     g_autofree char *log_root = g_canonicalize_filename("../..", container->log_dir);
     g_autoptr(GPtrArray) cgroups = nm_cgroups_plan(
         plan->node->cgroups, container->id, container->start->allocation, plan->node->scheduler.vcores);
-    Locfs__Account account = nm_account_to_message(container->application->account);
+    Locfs__Account account = account_to_message(container->application->account);
     Nmd__Launch launch = describe_settings(plan->node);
 
     launch.id = (char *)container->id;

@@ -1,7 +1,7 @@
 /* On whose behalf a source is read. Immutable and reference-counted, so any thread may use it. */
 #pragma once
 #include "locfs/source/source.h"
-#include "proto/locfs.pb-c.h"
+#include "proto/control/account.h"
 
 typedef SourceCaller Caller;
 
@@ -9,7 +9,3 @@ Caller *caller_new(const char *user, bool is_node, const Account *account, GByte
 Caller *caller_ref(Caller *caller);
 void caller_unref(Caller *caller);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Caller, caller_unref)
-
-Account *account_from_message(const Locfs__Account *message);
-/* The result borrows from the account. */
-Locfs__Account account_to_message(const Account *account);

@@ -57,7 +57,7 @@ static NmContainer *start_container(NmClient *client, const Nmd__Run *run, GErro
         g_strdup_printf("%" G_GINT64_FORMAT "_%04u", control->node->identity.started_ms, ++control->n_runs);
     g_autofree char *application = g_strconcat("application_", number, NULL);
     g_autofree char *id = g_strconcat("container_", number, "_01_000001", NULL);
-    Locfs__Account requester = nm_account_to_message(client->account);
+    Locfs__Account requester = account_to_message(client->account);
     Nmd__Allocation allocation = NMD__ALLOCATION__INIT;
     Nmd__Context context = NMD__CONTEXT__INIT;
     Nmd__Start start = NMD__START__INIT;

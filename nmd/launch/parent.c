@@ -391,7 +391,7 @@ void nm_parent_run(int listener, void (*set_title)(const char *id))
     Nmd__Command *command = nmd < 0 ? NULL : channel_read(nmd, &nmd__command__descriptor, NULL);
 
     if (command != NULL && command->launch != NULL) {
-        g_autoptr(Account) account = nm_account_from_message(command->launch->account);
+        g_autoptr(Account) account = account_from_message(command->launch->account);
         Parent parent = {.launch = command->launch,
                          .account = account,
                          .listener = listener,

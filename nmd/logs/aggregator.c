@@ -427,17 +427,13 @@ NmAggregator *nm_aggregator_new(NmNode *node, const NmLogSettings *settings, NmL
                                 GError **error)
 {
     g_autoptr(Hdfs) hdfs = hdfs_new(nm_node_get_conf(node), nm_node_get_security(node), error);
-    g_autoptr(GError) cause = NULL;
     NmRemoteLogs remote = {settings, nm_node_get_account(node)};
 
     if (hdfs == NULL)
         return NULL;
-    remote.namenode = hdfs_resolve(hdfs, settings->root_url, &remote.root, &cause);
-    if (remote.namenode == NULL) {
-        conf_reject(nm_node_get_conf(node), settings->root_key, error,
-                    "logs can be aggregated only to HDFS: %s", cause->message);
+    remote.namenode = nm_log_settings_find_root(settings, nm_node_get_conf(node), hdfs, &remote.root, error);
+    if (remote.namenode == NULL)
         return NULL;
-    }
 
     NmAggregator *aggregator = g_new(NmAggregator, 1);
     *aggregator = (NmAggregator){.node = node,

@@ -125,3 +125,15 @@ void nm_log_settings_clear(NmLogSettings *settings)
     g_free(settings->root_key);
     g_free(settings->suffix);
 }
+
+NameNode *nm_log_settings_find_root(const NmLogSettings *settings, const Conf *conf, Hdfs *hdfs, char **path,
+                                    GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    NameNode *namenode = hdfs_resolve(hdfs, settings->root_url, path, &cause);
+
+    if (namenode == NULL)
+        conf_reject(conf, settings->root_key, error, "logs can be aggregated only to HDFS: %s",
+                    cause->message);
+    return namenode;
+}

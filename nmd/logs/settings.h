@@ -3,6 +3,7 @@
 #include "common/conf/conf.h"
 #include "nmd/logs/format.h"
 #include "nmd/logs/policy.h"
+#include "proto/hdfs/namenode.h"
 
 typedef struct {
     /* From an application's end to the deletion of its logs, without and with an upload. Negative for never.
@@ -24,3 +25,7 @@ typedef struct {
 /* `settings` starts zeroed and borrows from conf. Clear it after a failure too. */
 bool nm_log_settings_read(NmLogSettings *settings, const Conf *conf, GError **error);
 void nm_log_settings_clear(NmLogSettings *settings);
+
+/* The NameNode and the path of root_url. */
+NameNode *nm_log_settings_find_root(const NmLogSettings *settings, const Conf *conf, Hdfs *hdfs, char **path,
+                                    GError **error);

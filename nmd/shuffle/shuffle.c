@@ -80,7 +80,7 @@ static void recover_job(void *element, void *jobs)
 
     for (size_t i = 0; record->account != NULL && i < record->n_service_data; i++) {
         const Nmd__ServiceData *entry = record->service_data[i];
-        g_autoptr(Account) owner = nm_account_from_message(record->account);
+        g_autoptr(Account) owner = account_from_message(record->account);
 
         if (support_service_is_built_in(nm_node_get_conf(application->node), entry->name))
             add_job(jobs, application, owner, (Slice){entry->data.data, entry->data.len});
