@@ -19,7 +19,7 @@ locfs_sources += files(
   'place.c',
   'poison.c',
   'scratch.c',
-  'session.c',
+  'session.c', 'turns.c',
   'settings.c',
   'stock.c',
   'volume.c',

@@ -3,6 +3,7 @@
 #include "common/fd.h"
 #include "locfs/keeper/device.h"
 #include "locfs/keeper/journal.h"
+#include "locfs/keeper/turns.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -18,7 +19,8 @@ typedef struct Session {
     struct fuse_session *fuse;
     int device;
     Ledger *ledger;
-    atomic_uint n_threads, n_idle;
+    atomic_uint n_threads;
+    Turns turns;
 
     Journal *journal; /* NULL if the kernel resends */
     GMutex peek_lock;
@@ -115,21 +117,24 @@ static bool add_thread(Session *session, GError **error);
 /* False once the mount is gone. */
 static bool receive(Session *session, Inbox *inbox)
 {
+    ssize_t size = 0;
+
+    inbox->header.unique = 0;
+    inbox->is_in_journal = false;
+    turns_begin(&session->turns, session->device);
     do {
         inbox->header.unique = 0;
-        inbox->is_in_journal = false;
         if (session->journal != NULL)
             journal_await_room(session->journal);
-        session->n_idle++;
-        ssize_t size = read(session->device, inbox, sizeof inbox->header + sizeof inbox->body);
-        session->n_idle--;
-        if (size > 0)
-            return true;
-    } while (errno == EINTR || errno == EAGAIN || errno == ENOENT);
-    inbox->header.unique = 0;
-    if (errno != ENODEV)
-        g_error("cannot read from /dev/fuse: %s", g_strerror(errno));
-    return false;
+        size = read(session->device, inbox, sizeof inbox->header + sizeof inbox->body);
+    } while (size <= 0 && (errno == EINTR || errno == EAGAIN || errno == ENOENT));
+    if (size <= 0) {
+        inbox->header.unique = 0;
+        if (errno != ENODEV)
+            g_error("cannot read from /dev/fuse: %s", g_strerror(errno));
+    }
+    turns_end(&session->turns, session->device);
+    return size > 0;
 }
 
 typedef struct {
@@ -151,7 +156,7 @@ static void *serve(void *data)
     while (receive(session, inbox)) {
         if (session->journal != NULL)
             journal_add(session->journal, inbox);
-        if (session->n_idle == 0)
+        if (session->turns.n_waiting == 0)
             add_thread(session, NULL);
         process(session, &inbox->header);
     }
