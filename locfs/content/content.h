@@ -62,6 +62,7 @@ typedef struct {
         unsigned n_jobs, n_failures;
         uint64_t cursor;
         GArray *predicted; /* ByteRanges, last first */
+        int64_t yields_until_us;
     } fill;
     struct Profile *profile;
     bool settling; /* the main thread's */

@@ -4,6 +4,7 @@
 #include "locfs/content/checksum.h"
 #include "locfs/content/contents.h"
 #include "locfs/content/member.h"
+#include "locfs/content/run.h"
 #include "locfs/content/upkeep.h"
 #include <fcntl.h>
 
@@ -13,19 +14,8 @@ enum {
     /* A reader whose window has grown to this takes the fill along. */
     STREAMING_CHUNKS = (1 << 20) / CHUNK_SIZE,
     DEMAND_LANE_WIDTH = 16,
-    FILL_LANE_WIDTH = 8,
-    FILL_JOBS_FOR_A_FILE = 2,
-    FILL_MAX_FAILURES = 3,
-    FILL_RETRY_MS = 2000,
     CANCEL_POLL_MS = 100,
 };
-
-/* Claimed chunks, all of one part. */
-typedef struct {
-    Content *content;
-    size_t part;
-    uint64_t first, end;
-} Run;
 
 static size_t find_part(const Tracker__Layout *layout, uint64_t chunk)
 {
@@ -42,8 +32,7 @@ static size_t find_part(const Tracker__Layout *layout, uint64_t chunk)
     return low;
 }
 
-/* Claims the first unclaimed chunks from `first`, up to `end`. The caller holds the lock. */
-static bool claim(Content *content, uint64_t first, uint64_t end, Run *run)
+bool fetch_claim(Content *content, uint64_t first, uint64_t end, Run *run)
 {
     end = MIN(end, content->n_chunks);
     first = bits_find(content->claimed, first, end, false);
@@ -179,8 +168,7 @@ static bool is_awaited(const Run *run)
     return false;
 }
 
-/* If the run fails, those who wait for it break the content or, for a run that was not theirs, try alone. */
-static bool perform(const Run *run, bool on_demand, Cancel *cancel, GError **error)
+bool fetch_perform(const Run *run, bool on_demand, Cancel *cancel, GError **error)
 {
     Content *content = run->content;
     g_autoptr(GError) failure = NULL;
@@ -207,8 +195,7 @@ static bool perform(const Run *run, bool on_demand, Cancel *cancel, GError **err
     return fetched;
 }
 
-static void submit(Content *content, const char *kind, unsigned width, int priority, PoolFunc work,
-                   void *data)
+void fetch_submit(Content *content, const char *kind, unsigned width, int priority, PoolFunc work, void *data)
 {
     g_autofree char *lane = g_strconcat(kind, content->authority, NULL);
 
@@ -220,7 +207,7 @@ static void run_demand(void *data)
     g_autofree Run *run = data;
     g_autoptr(Content) content = run->content;
 
-    perform(run, true, content->cancel, NULL);
+    fetch_perform(run, true, content->cancel, NULL);
 }
 
 static void demand(Content *content, ByteRange range, uint64_t limit)
@@ -239,12 +226,12 @@ static void demand(Content *content, ByteRange range, uint64_t limit)
     content->last_demand.n_chunks = ahead - first;
     if (window >= STREAMING_CHUNKS)
         content->fill.cursor = ahead;
-    for (Run run; claim(content, first, ahead, &run); first = run.end) {
+    for (Run run; fetch_claim(content, first, ahead, &run); first = run.end) {
         Run *job = g_new(Run, 1);
 
         *job = run;
         content_ref(content);
-        submit(content, "read ", DEMAND_LANE_WIDTH, PRIORITY_BLOCKED, run_demand, job);
+        fetch_submit(content, "read ", DEMAND_LANE_WIDTH, PRIORITY_BLOCKED, run_demand, job);
     }
 }
 
@@ -340,122 +327,16 @@ bool fetch_now(Content *content, ByteRange range, Cancel *cancel, GError **error
         if (!cancel_check(cancel, error))
             return false;
         g_mutex_lock(&content->lock);
-        bool claimed = claim(content, chunk_of(range.offset), chunk_after(range.offset + range.size), &run);
+        bool claimed =
+            fetch_claim(content, chunk_of(range.offset), chunk_after(range.offset + range.size), &run);
 
         present = !claimed && content_has(content, range);
         if (!claimed && !present)
             g_cond_wait_until(&content->progress, &content->lock,
                               g_get_monotonic_time() + CANCEL_POLL_MS * G_TIME_SPAN_MILLISECOND);
         g_mutex_unlock(&content->lock);
-        if (claimed && !perform(&run, false, cancel, error))
+        if (claimed && !fetch_perform(&run, false, cancel, error))
             return false;
     }
     return true;
-}
-
-static bool claim_predicted(Content *content, Run *run)
-{
-    GArray *ranges = content->fill.predicted;
-
-    for (; ranges != NULL && ranges->len > 0; g_array_set_size(ranges, ranges->len - 1)) {
-        ByteRange range = g_array_index(ranges, ByteRange, ranges->len - 1);
-
-        if (claim(content, chunk_of(range.offset), chunk_after(range.offset + range.size), run))
-            return true;
-    }
-    g_clear_pointer(&content->fill.predicted, g_array_unref);
-    return false;
-}
-
-/* A fill claims its chunks only when it starts to run, so that no read waits for a job in a queue. */
-static bool claim_fill(Content *content, Run *run)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
-    bool active = content->fill.wanted && content->health == CONTENT_GOOD;
-
-    if (active && claim_predicted(content, run))
-        return true;
-    if (active && (claim(content, content->fill.cursor, content->n_chunks, run) ||
-                   claim(content, 0, content->fill.cursor, run))) {
-        content->fill.cursor = run->end;
-        return true;
-    }
-    content->fill.n_jobs--;
-    return false;
-}
-
-static void start_fill(Content *content);
-
-static gboolean retry_fill(void *data)
-{
-    g_autoptr(Content) content = data;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
-
-    start_fill(content);
-    return G_SOURCE_REMOVE;
-}
-
-static void stop_fill(Content *content, const GError *error)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
-    bool passing = error_is(error, NODE_ERROR_UNAVAILABLE) || error_is(error, NODE_ERROR_TIMED_OUT);
-
-    if (!content->fill.wanted || content->health != CONTENT_GOOD)
-        return;
-    content->fill.wanted = false;
-    if (passing && ++content->fill.n_failures < FILL_MAX_FAILURES) {
-        g_timeout_add(FILL_RETRY_MS, retry_fill, content_ref(content));
-        return;
-    }
-    g_autofree char *url = url_without_secrets(content->layout->url);
-
-    g_message("resource %" G_GUINT64_FORMAT ": stopped prefetching %s: %s", content->id, url, error->message);
-    g_free(content->failure);
-    content->failure = g_strdup(error->message);
-}
-
-static void run_fill(void *data);
-
-static void submit_fill(Content *content)
-{
-    submit(content, "fill ", FILL_LANE_WIDTH,
-           content->fill.predicted != NULL ? PRIORITY_PREDICTED : PRIORITY_BACKGROUND, run_fill,
-           content_ref(content));
-}
-
-/* One run, then back to the end of the queue, so that contents take turns. */
-static void run_fill(void *data)
-{
-    g_autoptr(Content) content = data;
-    g_autoptr(GError) error = NULL;
-    Run run;
-
-    if (!claim_fill(content, &run))
-        return;
-    if (!perform(&run, false, content->cancel, &error))
-        stop_fill(content, error);
-
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
-
-    submit_fill(content);
-}
-
-static void start_fill(Content *content)
-{
-    unsigned n_jobs = content->layout->n_parts > 1 ? FILL_LANE_WIDTH : FILL_JOBS_FOR_A_FILE;
-
-    content->fill.wanted = content->fetched_bytes < content->source_bytes;
-    for (; content->fill.wanted && content->fill.n_jobs < n_jobs; content->fill.n_jobs++)
-        submit_fill(content);
-}
-
-void fetch_fill(Content *content)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&content->lock);
-
-    if (content->health != CONTENT_GOOD)
-        return;
-    g_clear_pointer(&content->failure, g_free);
-    content->fill.n_failures = 0;
-    start_fill(content);
 }

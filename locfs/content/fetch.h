@@ -43,3 +43,6 @@ bool fetch_now(Content *content, ByteRange range, Cancel *cancel, GError **error
 
 /* Fetches all that is missing in the background. A failure kills nobody. */
 void fetch_fill(Content *content);
+
+/* Tells the fill that a read had to wait. The caller holds the lock. */
+void fetch_note_wait(Content *content, int64_t waited_us);

@@ -6,7 +6,7 @@ locfs_sources += files(
   'contents.c',
   'disks.c',
   'download.c',
-  'fetch.c',
+  'fetch.c', 'fill.c',
   'member.c',
   'profile.c',
   'settle.c',

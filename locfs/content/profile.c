@@ -132,7 +132,7 @@ void profile_start(Content *content, const char *name)
     if (ranges->len == 0)
         predict_jar_directories(content->index, name, ranges);
     content->profile = profile;
-    content->fill.predicted = reverse(ranges);
+    content->fill.predicted = ranges->len > 0 ? reverse(ranges) : NULL;
 }
 
 void profile_free(Profile *profile)

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 enum {
-    LOWEST_PRIORITY = 19
+    LOWEST_PRIORITY = 19,
+    /* Even at that priority, summing a blob slows the first reads of it. */
+    UNREAD_MS = 200,
 };
 
 typedef struct {
@@ -135,13 +137,14 @@ bool settle_if_due(Content *content)
     size_t size = bits_size(content->n_bits);
     bool unsynced = memcmp(content->present, content->durable, size) != 0;
     bool unsealed = content->checksums == NULL && content->fetched_bytes > 0 && content->n_chunks > 0;
+    bool unread = g_get_monotonic_time() - content->used_us >= UNREAD_MS * G_TIME_SPAN_MILLISECOND;
     bool quiet =
         g_get_monotonic_time() - content->changed_us >= content->worker->settings.sync_delay_ms * 1000;
 
     if (content->settling || content->health != CONTENT_GOOD || !disk_is_readable(content->disk))
         return content->settling;
-    if (!unsealed && !(unsynced && quiet))
-        return unsynced;
+    if (!(unsealed && (unread || quiet)) && !(unsynced && quiet))
+        return unsynced || unsealed;
     Settlement *settlement = g_new(Settlement, 1);
 
     *settlement = (Settlement){.content = content_ref(content),

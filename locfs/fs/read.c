@@ -186,6 +186,7 @@ static void count_wait(const Read *read)
     counters
         ->blocked_reads[MIN(waited_ms == 0 ? 0 : g_bit_storage((gulong)waited_ms), N_BLOCKED_BUCKETS - 1)]++;
     counters->blocked_us += (uint64_t)(now_us - read->parked_us);
+    fetch_note_wait(content, now_us - read->parked_us);
     if (--content->blocked.n_reads == 0)
         content->blocked.total_us += now_us - content->blocked.since_us;
 }
