@@ -2,6 +2,7 @@
 #include "common/error.h"
 #include "locfs/content/fetch.h"
 #include "locfs/content/run.h"
+#include "locfs/keeper/load.h"
 
 enum {
     FILL_LANE_WIDTH = 8,
@@ -36,24 +37,13 @@ void fetch_note_wait(Content *content, int64_t waited_us)
     content->fill.yields_until_us -= YIELD_PENALTY * waited_us;
 }
 
-/* The fourth field of /proc/loadavg counts the runnable threads, this one among them. */
-static bool processors_are_busy(void)
-{
-    g_autofree char *text = NULL;
-    g_auto(GStrv) fields =
-        g_file_get_contents("/proc/loadavg", &text, NULL, NULL) ? g_strsplit(text, " ", 4) : NULL;
-
-    return fields != NULL && g_strv_length(fields) == 4 &&
-           g_ascii_strtoull(fields[3], NULL, 10) > g_get_num_processors();
-}
-
 static bool must_yield(Content *content)
 {
     g_mutex_lock(&content->lock);
     bool may_yield = g_get_monotonic_time() < content->fill.yields_until_us;
 
     g_mutex_unlock(&content->lock);
-    return may_yield && processors_are_busy();
+    return may_yield && load_is_over_capacity();
 }
 
 /* A fill claims its chunks only when it starts to run, so that no read waits for a job in a queue. */

@@ -15,7 +15,8 @@ typedef struct {
     GMutex deputy_lock; /* held by the thread that is next */
     GMutex lock;
     GCond ended;
-    bool reader_sleeps;
+    int64_t ended_us;
+    bool deputy_sleeps;
     unsigned n_misses; /* turns since polling last found a request */
 } Turns;
 
