@@ -360,6 +360,21 @@ static bool finish(SaslSession *session, GError **error)
     return session->complete || fail(session, SASL_TOOWEAK, error);
 }
 
+/* RFC 2831 allows each of these once. Cyrus takes a second one, and never frees its copy of the first. */
+static bool repeats_directive(const char *token)
+{
+    static GRegex *regex;
+
+    if (g_once_init_enter(&regex))
+        g_once_init_leave(
+            &regex,
+            g_regex_new(
+                "(?:^|[^\\x21-\\x2b\\x2d-\\x7e])(authzid|cipher|c?nonce|digest-uri|qop|response|username)\\b"
+                ".*?[^\\x21-\\x2b\\x2d-\\x7e]\\1\\b",
+                G_REGEX_CASELESS | G_REGEX_DOTALL | G_REGEX_RAW, 0, NULL));
+    return g_regex_match(regex, token, 0, NULL);
+}
+
 bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError **error)
 {
     /* Cyrus reads some tokens as C strings. */
@@ -370,7 +385,8 @@ bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError 
     bool opens = session->is_server && !session->started;
     int code;
 
-    if (session->complete || input.size > MAX_TOKEN)
+    if (session->complete || input.size > MAX_TOKEN ||
+        (session->credential == GSS_C_NO_CREDENTIAL && repeats_directive(copy->str)))
         return fail(session, SASL_BADPROT, error);
     session->started = true;
     rc4_set_shared(true);

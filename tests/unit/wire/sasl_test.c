@@ -80,6 +80,21 @@ static void wrong_password_is_denied(void **state G_GNUC_UNUSED)
     assert_error(error, NODE_ERROR_DENIED, "DIGEST-MD5");
 }
 
+static void repeated_directive_is_denied(void **state G_GNUC_UNUSED)
+{
+    Rpc__Token token = {.identifier = {5, (uint8_t *)"known"}, .password = {6, (uint8_t *)"secret"}};
+    g_auto(Pair) pair = {
+        sasl_session_new_token_client("", "default", &token, PROTECTION_AUTHENTICATION, NULL),
+        sasl_session_new_server(PROTECTION_AUTHENTICATION, get_password, NULL, NULL)};
+    Slice message = {0};
+
+    assert_true(sasl_session_step(pair.server, message, &message, NULL));
+    assert_true(sasl_session_step(pair.client, message, &message, NULL));
+    g_autofree char *twice = g_strdup_printf("CNonce =\"x\",%.*s", (int)message.size, message.data);
+
+    assert_false(sasl_session_step(pair.server, (Slice){(uint8_t *)twice, strlen(twice)}, &message, NULL));
+}
+
 static void unknown_token_gives_the_callbacks_error(void **state G_GNUC_UNUSED)
 {
     g_auto(Pair) pair = {0};
@@ -133,6 +148,7 @@ int main(void)
         cmocka_unit_test(strongest_common_level_is_agreed),
         cmocka_unit_test(peers_without_a_common_level_are_refused),
         cmocka_unit_test(wrong_password_is_denied),
+        cmocka_unit_test(repeated_directive_is_denied),
         cmocka_unit_test(unknown_token_gives_the_callbacks_error),
         cmocka_unit_test(wrapped_data_arrives_unless_altered),
         cmocka_unit_test(private_sessions_leave_no_memory_behind),
