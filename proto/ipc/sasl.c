@@ -26,7 +26,7 @@ struct SaslSession {
     sasl_conn_t *connection;
     sasl_callback_t callbacks[4];
     Protection accepted, agreed;
-    bool is_server, started, complete;
+    bool is_server, started, has_spoken, complete;
     /* Client */
     char *user;
     sasl_secret_t *password;
@@ -375,6 +375,14 @@ static bool repeats_directive(const char *token)
     return g_regex_match(regex, token, 0, NULL);
 }
 
+static bool is_bad_digest_token(const SaslSession *session, const char *token)
+{
+    /* Cyrus's client crashes on the answer to a response that it has not sent. */
+    bool is_early = !session->has_spoken && g_ascii_strncasecmp(token, "rspauth=", strlen("rspauth=")) == 0;
+
+    return session->credential == GSS_C_NO_CREDENTIAL && (is_early || repeats_directive(token));
+}
+
 bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError **error)
 {
     /* Cyrus reads some tokens as C strings. */
@@ -385,8 +393,7 @@ bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError 
     bool opens = session->is_server && !session->started;
     int code;
 
-    if (session->complete || input.size > MAX_TOKEN ||
-        (session->credential == GSS_C_NO_CREDENTIAL && repeats_directive(copy->str)))
+    if (session->complete || input.size > MAX_TOKEN || is_bad_digest_token(session, copy->str))
         return fail(session, SASL_BADPROT, error);
     session->started = true;
     rc4_set_shared(true);
@@ -400,6 +407,7 @@ bool sasl_session_step(SaslSession *session, Slice input, Slice *output, GError 
     if (code != SASL_OK && code != SASL_CONTINUE)
         return fail(session, code, error);
 
+    session->has_spoken |= out_size > 0;
     *output = (Slice){(const uint8_t *)(out != NULL ? out : ""), out_size};
     if (opens)
         narrow_challenge(session, output);
