@@ -173,6 +173,8 @@ def crash_at(node, step: int, journal: int | None) -> bool:
     return stepper.reached.is_set()
 
 
+# The steps are dealt out to this many tests, which separate runs of pytest can take at once.
+SHARES = 4
 MODES = {"power cut": DROP_JOURNAL, "power cut after a commit": KEEP_JOURNAL, "processes only": None}
 
 
@@ -183,9 +185,10 @@ def test_node_recovers(make_node, step, mode):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
-def test_node_recovers_from_every_step(mode):
-    for step in itertools.count():
+@pytest.mark.parametrize("first", range(SHARES))
+def test_node_recovers_from_every_step(mode, first):
+    for step in itertools.count(first, SHARES):
         with Node(SETTINGS) as node:
             if not crash_at(node, step, MODES[mode]):
                 break
-    print(f"{step} steps")
+    print(f"fewer than {step + 1} steps")
