@@ -258,7 +258,10 @@ def anonymous_kb(pid: int) -> int:
 
 @pytest.mark.parametrize("count", [40, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_many_containers_leave_nothing_behind(make_node, count):
-    node = make_node({NM + "recovery.enabled": "true", NM + "log.retain-seconds": 0}).start()
+    node = make_node({NM + "recovery.enabled": "true", NM + "log.retain-seconds": 0})
+    # AddressSanitizer would keep freed memory.
+    node.env["ASAN_OPTIONS"] = "quarantine_size_mb=0"
+    node.start()
     source = node.file("f", "1")
 
     def run_many(how_many: int) -> None:
