@@ -60,16 +60,18 @@ def copying(cluster: Testbed, options) -> list[Table]:
     table = Table("`nmctl run` from HDFS, in seconds", "Case", "Without", "Ours", "Target")
     with running_node(cluster, "ours"):
         with uploaded(cluster, CASES["conda-import"]) as (plain, *source):
-            cold, warm, _ = time_ours(cluster, IMPORT_PANDAS, *source, options.rounds)
+            cold, _, _ = time_ours(cluster, IMPORT_PANDAS, *source, options.rounds)
+            # In turns, since a machine's speed drifts by more than the difference.
+            work = ["bash", "-c", IMPORT_PANDAS]
+            run = ["run", "--archive", f"{source[1]}#{source[0]}", "--", *work]
+            pairs = [(timed(work, cluster, plain)[0], nmctl(cluster, *run)[0]) for _ in range(15)]
+            floor, warm = map(statistics.median, zip(*pairs, strict=True))
             script = f'"$0" dfs -get "$1" . && mkdir env && tar xzf env.tar.gz -C env && {IMPORT_PANDAS}'
             copies = []
             for _ in range(options.rounds):
                 with tempfile.TemporaryDirectory() as empty:
                     copies.append(timed(["bash", "-c", script, CLUSTER, source[1]], cluster, empty)[0])
             copy = statistics.median(copies)
-            floor = statistics.median(
-                timed(["bash", "-c", IMPORT_PANDAS], cluster, plain)[0] for _ in range(9)
-            )
         table.add("cold `import pandas`, against get, tar and run", copy, cold, "3x", met=cold * 3 <= copy)
         table.add(
             "warm `import pandas`, against a plain directory", floor, warm, "+15%", met=warm <= floor * 1.15
