@@ -157,9 +157,14 @@ def commands(cluster: Testbed, options) -> list[Table]:
         cluster.run("stop", "nodemanager", "locfs")
         os.sync()
         begun = time.time()
-        cluster.run("start", "locfs")
-        table.add("start of locfs", time.time() - begun, "0.15", met=time.time() - begun <= 0.15)
         cluster.run("start", "nodemanager")
+        seconds = time.time() - begun
+        table.add("start of locfs and nmd", seconds, "0.15", met=seconds <= 0.15)
+        table.add(
+            "their memory then, in MB",
+            sum(memory_mb(cluster.pid(name)) for name in ("locfs", "nodemanager")),
+            "",
+        )
         ids = [str(row["id"]) for row in json.loads(nmctl(cluster, "ls", "--json")[1])]
         for line in [
             *("ls", "ls --json", "ls --sort last-use", "ls --url /777", "status", "ps", "info ID", "pin ID"),
@@ -170,7 +175,5 @@ def commands(cluster: Testbed, options) -> list[Table]:
                 for _ in range(options.rounds)
             ]
             table.add(f"`nmctl {line}`", statistics.median(times), "0.2", met=statistics.median(times) <= 0.2)
-        time.sleep(3)
-        table.add("memory of locfs afterwards, in MB", memory_mb(cluster.pid("locfs")), "")
         nmctl(cluster, "evict", "--all")
     return [table]
