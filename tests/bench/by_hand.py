@@ -160,11 +160,10 @@ def commands(cluster: Testbed, options) -> list[Table]:
         cluster.run("start", "nodemanager")
         seconds = time.time() - begun
         table.add("start of locfs and nmd", seconds, "0.15", met=seconds <= 0.15)
-        table.add(
-            "their memory then, in MB",
-            sum(memory_mb(cluster.pid(name)) for name in ("locfs", "nodemanager")),
-            "",
-        )
+        time.sleep(3)
+        pids = [cluster.pid("locfs"), cluster.pid("nodemanager")]
+        for label, field in ("their own memory", "Pss_Anon:"), ("their mapped files", "Pss_File:"):
+            table.add(f"{label} then, in MB", sum(memory_mb(pid, field) for pid in pids), "")
         ids = [str(row["id"]) for row in json.loads(nmctl(cluster, "ls", "--json")[1])]
         for line in [
             *("ls", "ls --json", "ls --sort last-use", "ls --url /777", "status", "ps", "info ID", "pin ID"),

@@ -21,7 +21,6 @@ from versus_stock import compare
 READERS, MAPS = 500, 20
 SECRET = b"secret"
 JOB_TOKEN = b"".join(bytes([len(part)]) + part for part in (b"id", SECRET, b"mapreduce.job", b"service"))
-ATTEMPTS = [f"attempt_1_0001_m_{n:06}_0" for n in range(MAPS)]
 SETTINGS = {"yarn.log-aggregation-enable": "true", "mapreduce.shuffle.listen.queue.size": READERS}
 
 
@@ -31,9 +30,14 @@ def timed(work) -> float:
     return time.monotonic() - begun
 
 
-def write_outputs(folder: Path, segment: int) -> None:
+def attempts_of(job: str) -> list[str]:
+    """Stock caches an index by its attempt's name alone."""
+    return [f"{job.replace('job', 'attempt')}_m_{n:06}_0" for n in range(MAPS)]
+
+
+def write_outputs(folder: Path, job: str, segment: int) -> None:
     index = b"".join(struct.pack(">3q", n * segment, segment, segment) for n in range(READERS))
-    for attempt in ATTEMPTS:
+    for attempt in attempts_of(job):
         (folder / attempt).mkdir(parents=True, exist_ok=True)
         (folder / attempt / "file.out").write_bytes(os.urandom(segment) * READERS)
         (folder / attempt / "file.out.index").write_bytes(index + struct.pack(">q", zlib.crc32(index)))
@@ -41,7 +45,7 @@ def write_outputs(folder: Path, segment: int) -> None:
 
 
 def ask(port: int, job: str, reducer: int) -> socket.socket:
-    target = f"/mapOutput?job={job}&reduce={reducer}&map={','.join(ATTEMPTS)}"
+    target = f"/mapOutput?job={job}&reduce={reducer}&map={','.join(attempts_of(job))}"
     signature = base64.b64encode(hmac.digest(SECRET, f"{port}{target}".encode(), "sha1")).decode()
     reader = socket.create_connection(("127.0.0.1", port))
     reader.sendall(
@@ -65,7 +69,7 @@ def fetch_all(port: int, job: str, segment: int) -> None:
                     selector.unregister(key.data)
                     key.data.close()
     if min(received.values()) < MAPS * segment:
-        sys.exit("a reader did not get all its map outputs")
+        sys.exit(f"a reader got {min(received.values())} bytes, of {MAPS * segment} and their headers")
 
 
 def shuffle(node: Node, segment: int, rounds: int) -> list[float]:
@@ -73,8 +77,8 @@ def shuffle(node: Node, segment: int, rounds: int) -> list[float]:
         job.spare = job.application.allocate(1, 256)
         job.wait(job.start("true", service_data={"mapreduce_shuffle": JOB_TOKEN.hex()}))
         application = job.application.id
-        write_outputs(node.local_dir / f"usercache/{job.user}/appcache/{application}/output", segment)
         name = application.replace("application", "job")
+        write_outputs(node.local_dir / f"usercache/{job.user}/appcache/{application}/output", name, segment)
         # The first round warms the JVM.
         fetch_all(node.shuffle_port, name, segment)
         return [timed(lambda: fetch_all(node.shuffle_port, name, segment)) for _ in range(rounds)]

@@ -34,12 +34,12 @@ TARGETS = {
 WARM_SLOWDOWN, WARM_SLACK_S = 1.15, 0.01
 
 
-def memory_mb(pid: int) -> float:
+def memory_mb(pid: int, field: str = "Pss:") -> float:
     """The proportional set size of a process and its descendants."""
     proc = Path(f"/proc/{pid}")
     rollup = (proc / "smaps_rollup").read_text().split()
     children = [int(child) for file in proc.glob("task/*/children") for child in file.read_text().split()]
-    return int(rollup[rollup.index("Pss:") + 1]) / 1024 + sum(map(memory_mb, children))
+    return int(rollup[rollup.index(field) + 1]) / 1024 + sum(memory_mb(child, field) for child in children)
 
 
 @contextmanager
