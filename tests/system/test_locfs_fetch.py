@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import struct
+import subprocess
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +69,18 @@ def test_prefetch_launches_first_and_then_fetches_everything(node, http):
 
     http.resume()
     wait_for(lambda: node.json("ls")[0]["fetched_bytes"] == len(data), "the fill")
+
+
+def test_fill_finishes_though_every_processor_stays_busy(node, http):
+    url = http.add("big.jar", noise(40 * MB))
+    hogs = [subprocess.Popen(["sha256sum", "/dev/zero"]) for _ in range(os.cpu_count() + 1)]
+    try:
+        node.sh("true", "--file", url)
+        wait_for(lambda: node.json("ls")[0]["fetched_bytes"] == 40 * MB, "the fill")
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
 
 
 def test_eager_waits_for_the_rest_of_a_half_fetched_resource(locfs, http):
