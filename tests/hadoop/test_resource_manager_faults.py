@@ -178,6 +178,22 @@ def test_result_is_kept_for_the_next_resource_manager_until_the_master_has_seen_
     assert [each.id for each in rm.registrations[1].running_applications] == [1]
 
 
+@pytest.mark.parametrize("count", [50, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_heartbeat_does_not_grow_with_the_containers_that_have_run(rm, count):
+    def size_after(numbers: range) -> int:
+        rm.heartbeats.clear()
+        for number in numbers:
+            assert rm.start(number) == ""
+        assert eventually(lambda: len(rm.results()) == len(numbers))
+        rm.order()
+        rm.order()
+        return rm.heartbeats[-1].ByteSize()
+
+    sizes = [size_after(range(first, first + 25)) for first in range(1, count, 25)]
+    # A few numbers in it take more bytes as they grow.
+    assert max(sizes) <= sizes[0] + 16
+
+
 def test_containers_of_a_finished_application_are_reported(rm):
     rm.start(1, "sleep 600")
     rm.order(applications_to_cleanup=[APPLICATION])
