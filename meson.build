@@ -1,18 +1,17 @@
 project('nmd', 'c', version: '0.1.0', license: 'Apache-2.0', meson_version: '>= 1.0.0',
-  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
+  default_options: ['warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
 
 cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', '-DFUSE_USE_VERSION=314', '-DVERSION="@0@"'.format(meson.project_version()),
+assert(cc.version().version_compare(cc.get_id() == 'clang' ? '>= 22' : '>= 16'),
+  'the code is C23, and needs GCC 16 or clang 22; set CC to one of them')
+
+# Debian 12's meson has no c_std for C23.
+add_project_arguments('-std=gnu23', '-D_GNU_SOURCE', '-DFUSE_USE_VERSION=314', '-DVERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wno-missing-field-initializers',
   '-fstack-protector-strong', language: 'c')
 
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
-endif
-
-# Older clangs call a variable unused if it is there only for its cleanup.
-if cc.get_id() == 'clang' and cc.version().version_compare('< 15')
-  add_project_arguments('-Wno-unused-variable', language: 'c')
 endif
 
 root = include_directories('.')

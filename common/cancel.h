@@ -1,7 +1,6 @@
 /* Lets one thread end another's blocking call. All functions are thread-safe and accept NULL. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct Cancel Cancel;
 

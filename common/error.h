@@ -1,7 +1,6 @@
 /* The one GError domain of all three programs. A code says what a caller can do about the error. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 #define NODE_ERROR node_error_quark()
 GQuark node_error_quark(void);

@@ -77,7 +77,7 @@ typedef union {
 
 ssize_t fd_send(int socket, const void *data, size_t size, const int *fds, size_t n_fds)
 {
-    Rights rights = {.bytes = {0}};
+    Rights rights = {.bytes = {}};
     struct iovec piece = {(void *)data, size};
     struct msghdr message = {.msg_iov = &piece, .msg_iovlen = 1};
 
@@ -95,7 +95,7 @@ ssize_t fd_send(int socket, const void *data, size_t size, const int *fds, size_
 
 ssize_t fd_receive(int socket, void *data, size_t size, int *fds, size_t *n_fds)
 {
-    Rights rights = {.bytes = {0}};
+    Rights rights = {.bytes = {}};
     struct iovec piece = {data, size};
     /* The kernel closes the descriptors that do not fit. */
     size_t room = n_fds == NULL ? 0 : MIN(*n_fds, (size_t)FD_PASS_MAX);

@@ -1,7 +1,6 @@
 /* File descriptors: cleanup, whole reads and writes, and passing them over a Unix socket. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -12,8 +12,7 @@ static const char *name_of(GLogLevelFlags level)
     return level & G_LOG_LEVEL_MESSAGE ? "INFO" : "DEBUG";
 }
 
-static void write_line(const char *domain G_GNUC_UNUSED, GLogLevelFlags level, const char *message,
-                       void *verbose)
+static void write_line(const char *, GLogLevelFlags level, const char *message, void *verbose)
 {
     if (verbose == NULL && level & (G_LOG_LEVEL_DEBUG | G_LOG_LEVEL_INFO))
         return;

@@ -21,7 +21,7 @@ bool machine_handle(const Machine *machine, const char *id, int *state, int even
     return true;
 }
 
-void machine_do_nothing(void *object G_GNUC_UNUSED, void *argument G_GNUC_UNUSED)
+void machine_do_nothing(void *, void *)
 {
 }
 

@@ -1,7 +1,6 @@
 /* Table-driven state machines, and their diagrams. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef void (*MachineAction)(void *object, void *argument);
 
@@ -20,9 +19,8 @@ typedef struct {
 
 /* Sets *state, then runs the action, which may free the object. `id` names the object in logs.
  * Fails with NODE_ERROR_BAD_EVENT, changing nothing, if the state has no such transition. */
-G_GNUC_WARN_UNUSED_RESULT
-bool machine_handle(const Machine *machine, const char *id, int *state, int event, void *object,
-                    void *argument, GError **error);
+[[nodiscard]] bool machine_handle(const Machine *machine, const char *id, int *state, int event, void *object,
+                                  void *argument, GError **error);
 
 void machine_do_nothing(void *object, void *argument);
 

@@ -1,5 +1,4 @@
 #include "common/pool.h"
-#include <stdbool.h>
 
 enum {
     IDLE_THREAD_MS = 2000,

@@ -115,7 +115,7 @@ static gboolean on_terminate(void *status)
     return G_SOURCE_REMOVE;
 }
 
-static gboolean on_indexer_lost(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *status)
+static gboolean on_indexer_lost(int, GIOCondition, void *status)
 {
     g_warning("the process that starts archive indexers is gone, so this worker ends");
     *(int *)status = EXIT_FAILURE;

@@ -42,7 +42,7 @@ static void fail_containers(NmApplication *application, NmContainerState state, 
     tell_containers(application, state, NM_EVENT_RESOURCE_FAILED, text);
 }
 
-static void serve_data(void *object, int event G_GNUC_UNUSED)
+static void serve_data(void *object, int)
 {
     NmApplication *application = object;
 
@@ -86,7 +86,7 @@ static void on_looked_up(void *data)
     nm_application_unref(lookup->application);
 }
 
-static void find_account(void *object, void *argument G_GNUC_UNUSED)
+static void find_account(void *object, void *)
 {
     NmApplication *application = object;
     NmNode *node = application->node;
@@ -136,7 +136,7 @@ static void kill_container(NmContainer *container)
                             "ResourceManager");
 }
 
-static void advance(void *object, int event G_GNUC_UNUSED)
+static void advance(void *object, int)
 {
     NmApplication *application = object;
     const struct NmApplicationPrivate *priv = application->priv;
@@ -151,7 +151,7 @@ static void advance(void *object, int event G_GNUC_UNUSED)
         handle(application, EVENT_CLEANED_UP, NULL);
 }
 
-static void kill_containers(void *object, void *argument G_GNUC_UNUSED)
+static void kill_containers(void *object, void *)
 {
     NmApplication *application = object;
 
@@ -179,12 +179,12 @@ void nm_application_hurry(NmApplication *application)
     }
 }
 
-static void release(void *object, int event G_GNUC_UNUSED)
+static void release(void *object, int)
 {
     nm_application_release(object);
 }
 
-static void clean_up(void *object, void *argument G_GNUC_UNUSED)
+static void clean_up(void *object, void *)
 {
     NmApplication *application = object;
     const NmNode *node = application->node;
@@ -210,7 +210,7 @@ static void clean_up(void *object, void *argument G_GNUC_UNUSED)
             g_timeout_add((guint)MIN(left_ms, G_MAXUINT), on_deletion_due, application);
 }
 
-static void leave_node(void *object, int event G_GNUC_UNUSED)
+static void leave_node(void *object, int)
 {
     NmApplication *application = object;
 
@@ -219,7 +219,7 @@ static void leave_node(void *object, int event G_GNUC_UNUSED)
     nm_node_advance(application->node);
 }
 
-static void finish(void *object, void *argument G_GNUC_UNUSED)
+static void finish(void *object, void *)
 {
     NmApplication *application = object;
 

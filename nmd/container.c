@@ -239,7 +239,7 @@ bool nm_container_commit(NmContainer *container, GError **error)
     return true;
 }
 
-static void leave_node(void *object, int event G_GNUC_UNUSED)
+static void leave_node(void *object, int)
 {
     NmContainer *container = object;
 

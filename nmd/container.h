@@ -6,7 +6,6 @@
 #pragma once
 #include "proto/nmd_store.pb-c.h"
 #include <glib.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 typedef struct NmApplication NmApplication;

@@ -51,7 +51,7 @@ static void end(NmContainer *container, int status)
     g_message("%s: ended with status %d", container->id, status);
     container->exit_status = status;
     container->timeline.ended_ms = nm_now_ms();
-    container->usage = (NmUsage){0};
+    container->usage = (NmUsage){};
     g_clear_handle_id(&container->priv->retry_source, g_source_remove);
     drop_secrets(container);
     nm_scheduler_remove(container);
@@ -60,13 +60,13 @@ static void end(NmContainer *container, int status)
     leave_work(container);
 }
 
-static void request_resources(void *object, void *argument G_GNUC_UNUSED)
+static void request_resources(void *object, void *)
 {
     nm_localizer_acquire(object, 0);
     nm_fetches_await(object);
 }
 
-static void enqueue(void *object, void *argument G_GNUC_UNUSED)
+static void enqueue(void *object, void *)
 {
     NmContainer *container = object;
 
@@ -77,7 +77,7 @@ static void enqueue(void *object, void *argument G_GNUC_UNUSED)
     nm_scheduler_add(container);
 }
 
-static void launch(void *object, void *argument G_GNUC_UNUSED)
+static void launch(void *object, void *)
 {
     nm_execution_start(object);
 }
@@ -105,7 +105,7 @@ static void end_before_launch(void *object, void *argument)
     end(object, kill->status);
 }
 
-static void terminate(void *object, void *argument G_GNUC_UNUSED)
+static void terminate(void *object, void *)
 {
     nm_records_save_container(object);
     nm_execution_terminate(object);
@@ -129,7 +129,7 @@ static void kill_for_lost_resource(void *object, void *cause)
     nm_execution_kill(container);
 }
 
-static void end_with_success(void *object, void *exit G_GNUC_UNUSED)
+static void end_with_success(void *object, void *)
 {
     end(object, 0);
 }
@@ -191,7 +191,7 @@ static void end_after_kill(void *object, void *argument)
     }
 }
 
-static void await_new_resources(void *object, void *argument G_GNUC_UNUSED)
+static void await_new_resources(void *object, void *)
 {
     nm_records_save_container(object);
     nm_fetches_await(object);
@@ -211,14 +211,14 @@ static void abort_reinitialization(void *object, void *cause)
     nm_records_save_container(object);
 }
 
-static void enqueue_again(void *object, void *argument G_GNUC_UNUSED)
+static void enqueue_again(void *object, void *)
 {
     drop_next_version(object);
     nm_records_save_container(object);
     nm_scheduler_add(object);
 }
 
-static void switch_version(void *object, void *argument G_GNUC_UNUSED)
+static void switch_version(void *object, void *)
 {
     NmContainer *container = object;
     struct NmContainerPrivate *priv = container->priv;
@@ -283,7 +283,7 @@ static gboolean on_retry_due(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static void await_retry(void *object, void *argument G_GNUC_UNUSED)
+static void await_retry(void *object, void *)
 {
     NmContainer *container = object;
     int64_t delay_ms = MAX(container->start->context->retry->interval_ms,
@@ -293,7 +293,7 @@ static void await_retry(void *object, void *argument G_GNUC_UNUSED)
     nm_records_save_container(container);
 }
 
-static void roll_back(void *object, void *argument G_GNUC_UNUSED)
+static void roll_back(void *object, void *)
 {
     NmContainer *container = object;
 

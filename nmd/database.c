@@ -180,8 +180,7 @@ void nm_database_close(NmDatabase *database)
     g_free(database);
 }
 
-static void note_found(const char *key G_GNUC_UNUSED, const void *value G_GNUC_UNUSED,
-                       size_t size G_GNUC_UNUSED, void *found)
+static void note_found(const char *, const void *, size_t, void *found)
 {
     *(bool *)found = true;
 }
@@ -202,7 +201,7 @@ static int apply(MDB_txn *txn, MDB_dbi dbi, GHashTable *changes)
 
     g_hash_table_iter_init(&iter, changes);
     while ((code == 0 || code == MDB_NOTFOUND) && g_hash_table_iter_next(&iter, &name, &bytes)) {
-        MDB_val key = text_value(name), value = {0};
+        MDB_val key = text_value(name), value = {};
 
         if (bytes != NULL)
             value.mv_data = (void *)g_bytes_get_data(bytes, &value.mv_size);

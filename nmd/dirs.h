@@ -1,7 +1,6 @@
 /* The node's local dirs, or its log dirs, and which of them are good. Dispatcher thread only. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct {
     char *path;

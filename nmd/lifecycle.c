@@ -227,7 +227,7 @@ static void set_deadline(NmNode *node, int64_t delay_ms)
         node->deadline_source = g_timeout_add((guint)MIN(delay_ms, G_MAXUINT), on_deadline, node);
 }
 
-static void release_event(void *node, int event G_GNUC_UNUSED)
+static void release_event(void *node, int)
 {
     nm_node_release(node);
 }
@@ -281,7 +281,7 @@ static gboolean on_deadline(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static void advance(void *object, int event G_GNUC_UNUSED)
+static void advance(void *object, int)
 {
     NmNode *node = object;
     bool is_empty = g_hash_table_size(node->applications) == 0;

@@ -305,7 +305,7 @@ static void on_event(NmLocalizer *localizer, const Locfs__Message *message)
     }
 }
 
-static void on_message(Channel *channel G_GNUC_UNUSED, const void *body, void *data)
+static void on_message(Channel *, const void *body, void *data)
 {
     const Locfs__Message *message = body;
     NmLocalizer *localizer = data;
@@ -351,7 +351,7 @@ static gboolean on_timeout(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why, void *data)
+static void on_close(Channel *, const GError *why, void *data)
 {
     NmLocalizer *localizer = data;
     g_autoptr(GPtrArray) applications = nm_node_list_applications(localizer->node);

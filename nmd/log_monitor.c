@@ -30,7 +30,7 @@ static int64_t measure(char *dir)
     return bytes;
 }
 
-static bool find_excess(void *data, GError **error G_GNUC_UNUSED)
+static bool find_excess(void *data, GError **)
 {
     Check *check = data;
     const NmSettings *settings = check->settings;
@@ -97,7 +97,7 @@ static gboolean check_all(void *data)
     return G_SOURCE_CONTINUE;
 }
 
-static bool start(NmNode *node, void **state, GError **error G_GNUC_UNUSED)
+static bool start(NmNode *node, void **state, GError **)
 {
     if (node->settings.log_check_interval_ms == 0)
         return true;

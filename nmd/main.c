@@ -50,12 +50,12 @@ static void raise_file_limit(void)
     }
 }
 
-static void exit_with_success(int number G_GNUC_UNUSED)
+static void exit_with_success(int)
 {
     _exit(EXIT_SUCCESS);
 }
 
-static void exit_with_failure(int number G_GNUC_UNUSED)
+static void exit_with_failure(int)
 {
     _exit(EXIT_FAILURE);
 }
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
         {"check", 0, 0, G_OPTION_ARG_NONE, &wants_check, "Check the configuration, and start nothing", NULL},
         {"states", 0, 0, G_OPTION_ARG_NONE, &wants_states, "Print the state diagrams as Markdown", NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &wants_version, "Print the version", NULL},
-        {0},
+        {},
     };
     g_autoptr(GOptionContext) parser = g_option_context_new("- run YARN containers on this node");
     g_auto(GStrv) arguments = g_strdupv(argv);

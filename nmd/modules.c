@@ -36,7 +36,7 @@ static bool check_log_root(const Conf *conf, Security *security, const NmLogSett
 
 static bool check_logs(const Conf *conf, Security *security, GError **error)
 {
-    NmLogSettings settings = {0};
+    NmLogSettings settings = {};
     bool is_good = nm_log_settings_read(&settings, conf, error) &&
                    (!settings.aggregate || check_log_root(conf, security, &settings, error));
 

@@ -111,8 +111,8 @@ static void set_dirs(Plan *plan, const char *name, char **roots, PathFunc get_pa
 
 static char *format_counters(const NmContainer *container)
 {
-    uint64_t bytes[2] = {0}; /* missed, then cached */
-    unsigned files[2] = {0};
+    uint64_t bytes[2] = {}; /* missed, then cached */
+    unsigned files[2] = {};
 
     for (unsigned i = 0; i < container->fetches->len; i++) {
         const NmFetch *fetch = container->fetches->pdata[i];

@@ -61,7 +61,7 @@ static void start(NmContainer *container)
 /* In order, for as long as they fit. Returns whether the queue is empty. */
 static bool start_queued(NmScheduler *scheduler, GQueue *queue, bool is_forced)
 {
-    Room room = queue->length > 0 ? find_room(scheduler) : (Room){0};
+    Room room = queue->length > 0 ? find_room(scheduler) : (Room){};
 
     for (NmContainer *next; (next = g_queue_peek_head(queue)) != NULL; start(next)) {
         change_room(&room, next, -1);
@@ -140,7 +140,7 @@ static void place(NmNode *node, NmContainer *container)
     start_what_fits(node);
 }
 
-static void run_pass(void *object, int event G_GNUC_UNUSED)
+static void run_pass(void *object, int)
 {
     NmNode *node = object;
     NmScheduler *scheduler = &node->scheduler;

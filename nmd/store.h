@@ -4,7 +4,6 @@
  * outlives nmd at once, and a power cut after some seconds: no launch waits for a disk to sync. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct NmStore NmStore;
 

@@ -1,10 +1,9 @@
 /* A container's log files, read with the caller's rights. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 
-#define LOG_FILE_FOLLOW_US (100 * G_TIME_SPAN_MILLISECOND)
+constexpr int64_t LOG_FILE_FOLLOW_US = 100 * G_TIME_SPAN_MILLISECOND;
 
 /* Opens <log dir>/<application>/<container>/<name>. Returns -1 without an error if that is missing, or is
  * anything but a plain file. */

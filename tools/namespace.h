@@ -1,7 +1,6 @@
 /* Letting a caller mount filesystems that nobody else sees, root or not. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 /* Moves this process, which must have one thread, to a new mount namespace. If it is not root, also to a new
  * user namespace, where it keeps its ids and *in_user_namespace is set. */

@@ -91,7 +91,7 @@ static bool explain_failure(const char *log_path, GError **error)
                      after_program != NULL ? after_program + 2 : cause, log_path);
 }
 
-static void leave_session(void *data G_GNUC_UNUSED)
+static void leave_session(void *)
 {
     setsid();
 }

@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-#define RESTART_WAIT_US (60 * G_TIME_SPAN_SECOND)
+constexpr int64_t RESTART_WAIT_US = 60 * G_TIME_SPAN_SECOND;
 /* timeout(1) and others signal both a process and its group, which is not a second request. */
-#define REPEAT_US (200 * G_TIME_SPAN_MILLISECOND)
+constexpr int64_t REPEAT_US = 200 * G_TIME_SPAN_MILLISECOND;
 
 /* Signals have their own thread, so that they get through while our reader is slow. */
 typedef struct {

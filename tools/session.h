@@ -32,26 +32,14 @@ struct Session {
     uint64_t last_tag;
 };
 
-#define SESSION_INIT                                        \
-    {                                                       \
-        .private_node_fd = -1, .locfs_fd = -1, .nmd_fd = -1 \
-    }
+#define SESSION_INIT {.private_node_fd = -1, .locfs_fd = -1, .nmd_fd = -1}
 void session_clear(Session *session);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Session, session_clear)
 
 /* Values are taken as bytes, whatever the locale. */
-#define OPTION_FLAG(name, letter, target, help)          \
-    {                                                    \
-        name, letter, 0, G_OPTION_ARG_NONE, target, help \
-    }
-#define OPTION_TEXT(name, target, help, value)                 \
-    {                                                          \
-        name, 0, 0, G_OPTION_ARG_FILENAME, target, help, value \
-    }
-#define OPTION_LIST(name, target, help, value)                       \
-    {                                                                \
-        name, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, value \
-    }
+#define OPTION_FLAG(name, letter, target, help) {name, letter, 0, G_OPTION_ARG_NONE, target, help}
+#define OPTION_TEXT(name, target, help, value) {name, 0, 0, G_OPTION_ARG_FILENAME, target, help, value}
+#define OPTION_LIST(name, target, help, value) {name, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, value}
 #define OPTION_JSON(session) OPTION_FLAG("json", 0, &(session)->json, "Print JSON")
 
 /* Parses these options, which may be NULL, and --conf. On --help it prints the help and exits. */

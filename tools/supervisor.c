@@ -140,13 +140,13 @@ static void stop_daemon(Supervisor *supervisor, pid_t *pid)
 /* Returns the `users` lock, or -1 if the node has to end although it may be in use. */
 static int wait_until_idle(Supervisor *supervisor)
 {
-    struct timespec last_joined = {0};
+    struct timespec last_joined = {};
     int64_t busy_us = g_get_monotonic_time();
 
     while (wait_for_event(supervisor, IDLE_CHECK_MS) != EVENT_END) {
         g_autoptr(GError) error = NULL;
         auto_fd int fd = private_node_lock(supervisor->root, "users", LOCK_EX | LOCK_NB, &error);
-        struct stat status = {0};
+        struct stat status = {};
 
         /* Someone has deleted the cache. */
         if (fd < 0 && !error_is(error, NODE_ERROR_IN_USE))

@@ -1,7 +1,6 @@
 /* Rows of text in aligned columns. Cells are added from left to right. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct Table Table;
 

@@ -1,7 +1,6 @@
 /* Text for people. These avoid printf, which would dominate a listing of 100,000 rows. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Control characters, and bytes that are not UTF-8, become \n or \xNN. NULL is "-". */

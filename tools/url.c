@@ -1,6 +1,5 @@
 #include "tools/url.h"
 #include <glib.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -104,7 +104,7 @@ uint64_t db_key_get(const DbKey *key, unsigned position)
 }
 
 /* Set while a thread is inside LMDB or its map, where a fault means a damaged page. */
-static _Thread_local const Db *volatile inside;
+static thread_local const Db *volatile inside;
 static struct sigaction earlier_segv, earlier_bus;
 
 static void mark_damaged(const Db *db)
@@ -138,7 +138,7 @@ static bool means_damage(int code)
            code == MDB_VERSION_MISMATCH || code == MDB_INCOMPATIBLE || code == MDB_CURSOR_FULL;
 }
 
-G_GNUC_NORETURN static void fail(const Db *db, int code)
+[[noreturn]] static void fail(const Db *db, int code)
 {
     if (means_damage(code))
         mark_damaged(db);
@@ -146,7 +146,7 @@ G_GNUC_NORETURN static void fail(const Db *db, int code)
     g_assert_not_reached();
 }
 
-static void on_assertion(MDB_env *env, const char *message G_GNUC_UNUSED)
+static void on_assertion(MDB_env *env, const char *)
 {
     fail(mdb_env_get_userctx(env), MDB_CORRUPTED);
 }

@@ -102,7 +102,7 @@ static GList *get_first_waiter(const TrackerResource *resource)
     return first;
 }
 
-static void wake_waiters(void *object, void *argument G_GNUC_UNUSED)
+static void wake_waiters(void *object, void *)
 {
     TrackerResource *resource = object;
 

@@ -236,14 +236,14 @@ static bool read_rules(const Conf *conf, Rules *rules, GError **error)
 
 bool account_check_rules(const Conf *conf, GError **error)
 {
-    g_auto(Rules) rules = {0};
+    g_auto(Rules) rules = {};
 
     return read_rules(conf, &rules, error);
 }
 
 static bool is_allowed(const Conf *conf, const Account *account, GError **error)
 {
-    g_auto(Rules) rules = {0};
+    g_auto(Rules) rules = {};
 
     if (account->uid == 0)
         return error_set(error, NODE_ERROR_DENIED, "Running as root is not allowed");

@@ -1,7 +1,6 @@
 /* Hadoop's configuration, read as Hadoop reads it. Immutable once loaded, so any thread may use it. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct Conf Conf;

@@ -1,7 +1,6 @@
 /* The XML of a *-site.xml file. Private to conf.c. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct {
     const char *name;

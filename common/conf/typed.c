@@ -2,6 +2,7 @@
 #include "common/conf/conf.h"
 #include <errno.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <string.h>
 
 bool conf_get_bool(const Conf *conf, const char *key, bool fallback)
@@ -52,7 +53,7 @@ bool conf_parse_bytes(const char *text, int64_t *value)
         return rest != NULL;
     const char *suffix = strchr(suffixes, g_ascii_tolower(*rest));
     return suffix != NULL && rest[1] == '\0' &&
-           !__builtin_mul_overflow(*value, INT64_C(1) << (10 * (suffix - suffixes + 1)), value);
+           !ckd_mul(value, *value, INT64_C(1) << (10 * (suffix - suffixes + 1)));
 }
 
 bool conf_parse_duration_ms(const char *text, int64_t unit_ms, int64_t *value_ms)
@@ -67,7 +68,7 @@ bool conf_parse_duration_ms(const char *text, int64_t unit_ms, int64_t *value_ms
 
     for (size_t i = 0; rest != NULL && i < G_N_ELEMENTS(units); i++) {
         if (g_ascii_strcasecmp(rest, units[i].suffix) == 0)
-            return !__builtin_mul_overflow(number / units[i].per, units[i].times, value_ms);
+            return !ckd_mul(value_ms, number / units[i].per, units[i].times);
     }
     return false;
 }

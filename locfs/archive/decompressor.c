@@ -60,7 +60,7 @@ static uint8_t *get_output(const Decompressor *self)
 /* Hands the current piece over, and waits for room for the next. */
 static bool publish(Decompressor *self)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&self->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
 
     self->sizes[self->n_filled++ % N_PIECES] = self->piece_size;
     self->piece_size = 0;
@@ -152,7 +152,7 @@ static bool inflate_gzip(Decompressor *self)
     return true;
 }
 
-static la_ssize_t give_input(struct archive *archive G_GNUC_UNUSED, void *data, const void **bytes)
+static la_ssize_t give_input(struct archive *, void *data, const void **bytes)
 {
     Decompressor *self = data;
 
@@ -268,7 +268,7 @@ void decompressor_free(Decompressor *self)
 
 bool decompressor_read(Decompressor *self, const uint8_t **bytes, size_t *size, GError **error)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&self->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
 
     self->n_released = self->n_taken;
     g_cond_signal(&self->changed);

@@ -2,7 +2,6 @@
  * first bytes decide the format: gzip, bzip2, xz, zstd, or none. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct Decompressor Decompressor;

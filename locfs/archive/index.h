@@ -2,7 +2,6 @@
  * layout is part of the tracker's format. Immutable, so any thread may use it. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {

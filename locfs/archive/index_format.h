@@ -17,4 +17,4 @@ typedef struct {
 #define INDEX_MAX_BYTES \
     (sizeof(IndexHeader) + INDEX_MAX_ENTRIES * sizeof(IndexEntry) + INDEX_MAX_STRING_BYTES)
 
-G_STATIC_ASSERT(sizeof(IndexHeader) == 16 && sizeof(IndexEntry) == 72);
+static_assert(sizeof(IndexHeader) == 16 && sizeof(IndexEntry) == 72);

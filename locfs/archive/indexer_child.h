@@ -20,4 +20,4 @@ typedef struct {
 } JobReply;
 
 /* Forks a child for each job that arrives on the socket, until it closes. Call it just after a fork. */
-G_GNUC_NORETURN void indexer_child_serve(int socket);
+[[noreturn]] void indexer_child_serve(int socket);

@@ -21,8 +21,8 @@
 #define SANITIZED false
 #endif
 
-#define MAX_MEMORY_BYTES ((rlim_t)2 << 30)
-#define MAX_CPU_S ((rlim_t)3600)
+constexpr rlim_t MAX_MEMORY_BYTES = (rlim_t)2 << 30;
+constexpr rlim_t MAX_CPU_S = 3600;
 
 bool sandbox_keep_only(int fd)
 {

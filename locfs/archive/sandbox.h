@@ -1,7 +1,6 @@
 /* What is left to a process that parses an archive. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 /* Closes every descriptor but the given one, which becomes SANDBOX_FD. The standard three then name
  * /dev/null. For a process with one thread. */

@@ -68,7 +68,7 @@ static bool next_piece(TarReader *reader)
            decompressor_read(reader->decompressor, &reader->piece, &reader->piece_size, &reader->error);
 }
 
-static la_ssize_t give_piece(struct archive *archive G_GNUC_UNUSED, void *data, const void **bytes)
+static la_ssize_t give_piece(struct archive *, void *data, const void **bytes)
 {
     TarReader *reader = data;
 

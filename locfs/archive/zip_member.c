@@ -69,7 +69,7 @@ static uint32_t guess_block_size(const uint8_t *header, const IndexEntry *entry)
 bool zip_open_member(int blob_fd, uint64_t zip_size, const Index *index, const IndexEntry *entry,
                      ZipMember *member, GError **error)
 {
-    g_auto(ZipRecord) local = {0};
+    g_auto(ZipRecord) local = {};
     const char *name = index_get_name(index, entry);
     uint8_t header[ZIP_BLOCK_HEADER_SIZE];
 
@@ -169,7 +169,7 @@ bool zip_inflate(int fd, ByteRange packed, uint64_t max_size, ZipSink sink, void
     g_autofree uint8_t *in = g_malloc(MIN(packed.size, (uint64_t)PIECE_SIZE) + 1), *out = g_malloc(out_size);
     uint64_t taken = 0;
 
-    *totals = (ZipTotals){0};
+    *totals = (ZipTotals){};
     isal_inflate_init(state);
     while (state->block_state != ISAL_BLOCK_FINISH) {
         if (state->avail_in == 0 && taken < packed.size) {
@@ -226,7 +226,7 @@ bool zip_check_totals(const ZipTotals *found, uint64_t size, uint32_t crc, GErro
 bool zip_expand_member(int blob_fd, const IndexEntry *entry, const ZipMember *member, ZipSink sink,
                        void *sink_data, GError **error)
 {
-    ZipTotals totals = {0};
+    ZipTotals totals = {};
     ByteRange packed = {.offset = member->data_offset, .size = entry->packed_size};
     bool inflate = entry->kind == INDEX_ZIP_DEFLATED && member->block_size == 0 && packed.size > 0;
     bool done = false;

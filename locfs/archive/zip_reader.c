@@ -39,7 +39,7 @@ static bool append(void *data, const void *bytes, size_t size, GError **error)
     return true;
 }
 
-static bool discard(void *reader, const void *bytes G_GNUC_UNUSED, size_t size, GError **error)
+static bool discard(void *reader, const void *, size_t size, GError **error)
 {
     return count_bytes(reader, size, error);
 }
@@ -70,7 +70,7 @@ static bool expand(ZipReader *reader, const ZipRecord *record, uint64_t data_off
 
 static bool place_listed(ZipReader *reader, const ZipRecord *record, IndexEntry *entry, GError **error)
 {
-    g_auto(ZipRecord) local = {0};
+    g_auto(ZipRecord) local = {};
 
     if (reader->is_stream)
         return zip_record_read_local(reader->fd, reader->zip_size, record->offset, &local, error) &&
@@ -90,7 +90,7 @@ static bool add_listed(ZipReader *reader, const ZipDirectory *directory, ZipReco
 {
     g_autofree char *path = NULL;
     uint64_t room = directory->range.offset - directory->prefix;
-    IndexEntry entry = {0};
+    IndexEntry entry = {};
 
     if (!zip_tree_choose(reader->tree, record, &path, error))
         return false;
@@ -112,7 +112,7 @@ static bool read_directory(ZipReader *reader, const ZipDirectory *directory, GEr
     uint64_t position = directory->range.offset, end = position + directory->range.size, count = 0;
 
     for (; position < end; count++) {
-        g_auto(ZipRecord) record = {0};
+        g_auto(ZipRecord) record = {};
         if (!zip_record_read_central(reader->fd, end, position, &record, error) ||
             !add_listed(reader, directory, &record, error))
             return false;
@@ -141,7 +141,7 @@ Index *archive_read_zip(const IndexerOptions *options, GTimeZone *zone, int blob
 static bool check_descriptor(ZipReader *reader, const ZipRecord *record, const ZipTotals *totals,
                              uint64_t *position, GError **error)
 {
-    uint8_t bytes[24] = {0};
+    uint8_t bytes[24] = {};
     size_t size = MIN(sizeof bytes, reader->zip_size - *position);
     bool wide = record->zip64 || totals->size >= UINT32_MAX || totals->packed_size >= UINT32_MAX;
 
@@ -183,9 +183,9 @@ static bool place_unlisted(ZipReader *reader, const ZipRecord *record, bool want
 
 static bool add_unlisted(ZipReader *reader, uint64_t *position, GError **error)
 {
-    g_auto(ZipRecord) record = {0};
+    g_auto(ZipRecord) record = {};
     g_autofree char *path = NULL;
-    IndexEntry entry = {0};
+    IndexEntry entry = {};
 
     if (!zip_record_read_local(reader->fd, reader->zip_size, *position, &record, error) ||
         !zip_tree_choose(reader->tree, &record, &path, error))
@@ -214,7 +214,7 @@ static bool read_headers(ZipReader *reader, uint64_t position, GError **error)
 
 static bool read_spooled(ZipReader *reader, GError **error)
 {
-    uint8_t start[8] = {0};
+    uint8_t start[8] = {};
     ZipDirectory directory;
 
     if (!zip_read(reader->fd, reader->zip_size, 0, start, MIN(sizeof start, reader->zip_size), error))

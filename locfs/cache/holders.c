@@ -292,7 +292,7 @@ void holders_release(Holders *holders, const char *id)
     g_hash_table_remove(holders->containers, id);
 }
 
-static gboolean belongs_to(void *id G_GNUC_UNUSED, void *holder, void *application)
+static gboolean belongs_to(void *, void *holder, void *application)
 {
     return ((Holder *)holder)->scope == application;
 }
@@ -306,7 +306,7 @@ void holders_release_application(Holders *holders, const Scope *application)
     }
 }
 
-static void replace_credentials(void *id G_GNUC_UNUSED, void *holder, void *data)
+static void replace_credentials(void *, void *holder, void *data)
 {
     const Locfs__SetCredentials *request = data;
 
@@ -319,7 +319,7 @@ void holders_set_credentials(Holders *holders, const Locfs__SetCredentials *requ
     g_hash_table_foreach(holders->containers, replace_credentials, (void *)request);
 }
 
-static gboolean make_stale(void *id G_GNUC_UNUSED, void *holder, void *stale)
+static gboolean make_stale(void *, void *holder, void *stale)
 {
     ((Holder *)holder)->is_stale = true;
     g_ptr_array_add(stale, holder);

@@ -420,7 +420,7 @@ static void on_localized(TrackerHold *hold, void *data)
     claim_report_localized(claim);
 }
 
-static void on_failed(TrackerHold *hold, const char *cause, void *data G_GNUC_UNUSED)
+static void on_failed(TrackerHold *hold, const char *cause, void *)
 {
     claim_report_failure((Claim *)hold, cause);
 }

@@ -127,7 +127,7 @@ Scope *scopes_find_application(Scopes *scopes, const char *id)
     return g_hash_table_lookup(scopes->applications, id);
 }
 
-static void add_reference(void *name G_GNUC_UNUSED, void *scope, void *list)
+static void add_reference(void *, void *scope, void *list)
 {
     g_ptr_array_add(list, scope_ref(scope));
 }
@@ -281,7 +281,7 @@ void scope_mount_everywhere(Scope *scope, DoneFunc done, void *data)
     db_commit_soon(scope->worker->db, mount_on_good_disks, round_new(scope, scope_mount, done, data));
 }
 
-static void mount_user(void *name G_GNUC_UNUSED, void *scope, void *data G_GNUC_UNUSED)
+static void mount_user(void *, void *scope, void *)
 {
     scope_mount_everywhere(scope, NULL, NULL);
 }

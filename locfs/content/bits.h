@@ -1,6 +1,5 @@
 /* Bit sets, lowest bit first. */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

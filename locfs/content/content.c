@@ -320,7 +320,7 @@ void content_set_caller(Content *content, Caller *caller)
 void content_forget_unsynced(Content *content)
 {
     for (size_t i = 0; i < bits_size(content->n_chunks); i++)
-        content->claimed[i] &= (uint8_t) ~(content->present[i] ^ content->durable[i]);
+        content->claimed[i] &= (uint8_t)~(content->present[i] ^ content->durable[i]);
     memcpy(content->present, content->durable, bits_size(content->n_bits));
     content->fetched_bytes = content->durable_bytes;
     content->unsaved = true;

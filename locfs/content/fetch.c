@@ -134,12 +134,12 @@ static void wake_where(Content *content, WantFilter filter, const void *argument
         ((Want *)link->data)->wake(link->data, result);
 }
 
-static bool is_satisfied(const Content *content, Want *want, const void *argument G_GNUC_UNUSED)
+static bool is_satisfied(const Content *content, Want *want, const void *)
 {
     return want->event == NULL && content_has(content, want->range);
 }
 
-static bool overlaps_run(const Content *content G_GNUC_UNUSED, Want *want, const void *argument)
+static bool overlaps_run(const Content *, Want *want, const void *argument)
 {
     const Run *run = argument;
 
@@ -147,12 +147,12 @@ static bool overlaps_run(const Content *content G_GNUC_UNUSED, Want *want, const
            chunk_after(want->range.offset + want->range.size) > run->first;
 }
 
-static bool awaits_event(const Content *content G_GNUC_UNUSED, Want *want, const void *event)
+static bool awaits_event(const Content *, Want *want, const void *event)
 {
     return event == NULL || want->event == event;
 }
 
-static bool is_abandoned(const Content *content G_GNUC_UNUSED, Want *want, const void *argument G_GNUC_UNUSED)
+static bool is_abandoned(const Content *, Want *want, const void *)
 {
     return want->is_abandoned != NULL && want->is_abandoned(want);
 }

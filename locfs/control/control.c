@@ -31,7 +31,7 @@ static Holders *get_holders(const Call *call)
     return call->peer->worker->holders;
 }
 
-static void attach(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
+static void attach(Call *call, const Locfs__Request *)
 {
     Holders *holders = get_holders(call);
 
@@ -46,7 +46,7 @@ static void forget_losses(void *grant)
     grant_forget_losses(grant);
 }
 
-static void note_synced(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
+static void note_synced(Call *call, const Locfs__Request *)
 {
     Worker *worker = call->peer->worker;
 
@@ -162,12 +162,12 @@ static void ask_keeper(Call *call, bool (*ask)(Grant *grant, GError **error))
     channel_flush(channel);
 }
 
-static void upgrade(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
+static void upgrade(Call *call, const Locfs__Request *)
 {
     ask_keeper(call, grant_request_upgrade);
 }
 
-static void shut_down(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
+static void shut_down(Call *call, const Locfs__Request *)
 {
     Tracker *tracker = call->peer->worker->tracker;
     g_autoptr(GArray) held = tracker_list_held(tracker);
@@ -238,7 +238,7 @@ static bool admit(Connection *connection, const Locfs__Request *request, GError 
            error_set(error, NODE_ERROR_LIMIT, "a connection is limited to %d unanswered requests", MAX_CALLS);
 }
 
-static void on_request(Channel *channel G_GNUC_UNUSED, const void *message, void *peer)
+static void on_request(Channel *, const void *message, void *peer)
 {
     const Locfs__Request *request = message;
     Call *call = call_new(peer, request->tag);
@@ -258,7 +258,7 @@ static unsigned count_connection(Control *control, uid_t uid, int change)
     return (unsigned)count;
 }
 
-static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why, void *data)
+static void on_close(Channel *, const GError *why, void *data)
 {
     Connection *connection = data;
 

@@ -295,7 +295,7 @@ void report_list(Call *call, const Locfs__Request *request)
     list_some(listing);
 }
 
-void report_status(Call *call, const Locfs__Request *request G_GNUC_UNUSED)
+void report_status(Call *call, const Locfs__Request *)
 {
     Worker *worker = call->peer->worker;
     const Tracker__Meta *meta = db_get_meta(worker->db);

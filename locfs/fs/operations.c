@@ -88,7 +88,7 @@ static void do_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     }
 }
 
-static void do_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file G_GNUC_UNUSED)
+static void do_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *)
 {
     struct stat status;
 
@@ -99,7 +99,7 @@ static void do_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 }
 
 static void do_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *wanted, int to_set,
-                       struct fuse_file_info *file G_GNUC_UNUSED)
+                       struct fuse_file_info *)
 {
     g_auto(TreeNode) node = {.content = NULL};
 
@@ -128,14 +128,12 @@ static void do_readlink(fuse_req_t request, fuse_ino_t inode)
 }
 
 /* After this the kernel opens files without asking, and keeps their pages and listings. */
-static void refuse_open(fuse_req_t request, fuse_ino_t inode G_GNUC_UNUSED,
-                        struct fuse_file_info *file G_GNUC_UNUSED)
+static void refuse_open(fuse_req_t request, fuse_ino_t, struct fuse_file_info *)
 {
     fuse_reply_err(request, ENOSYS);
 }
 
-static void do_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-                    struct fuse_file_info *file G_GNUC_UNUSED)
+static void do_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset, struct fuse_file_info *)
 {
     g_auto(TreeNode) node = {.content = NULL};
 
@@ -215,19 +213,19 @@ static void list(fuse_req_t request, fuse_ino_t inode, size_t size, uint64_t pos
 }
 
 static void do_readdir(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-                       struct fuse_file_info *file G_GNUC_UNUSED)
+                       struct fuse_file_info *)
 {
     list(request, inode, size, (uint64_t)offset, false);
 }
 
 static void do_readdirplus(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
-                           struct fuse_file_info *file G_GNUC_UNUSED)
+                           struct fuse_file_info *)
 {
     list(request, inode, size, (uint64_t)offset, true);
 }
 
 /* The real disk's figures. */
-static void do_statfs(fuse_req_t request, fuse_ino_t inode G_GNUC_UNUSED)
+static void do_statfs(fuse_req_t request, fuse_ino_t)
 {
     struct statvfs space;
 

@@ -1,7 +1,6 @@
 /* Replies that carry file data. For any thread. */
 #pragma once
 #include <fuse_lowlevel.h>
-#include <stdbool.h>
 
 /* The calling thread's buffer, of at least that size and valid until its next call here. */
 char *reply_get_buffer(size_t size);

@@ -2,7 +2,7 @@
 #include "locfs/content/contents.h"
 #include "locfs/fs/operations.h"
 
-G_STATIC_ASSERT(INDEX_MAX_ENTRIES < 1 << INODE_ENTRY_BITS);
+static_assert(INDEX_MAX_ENTRIES < 1 << INODE_ENTRY_BITS);
 
 enum {
     NS_PER_S = 1000000000,

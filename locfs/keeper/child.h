@@ -1,7 +1,6 @@
 /* The keeper's child processes. The keeper has one thread, so a child may go on without an exec. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* As fork(2). The child has that process name, a session of its own and no signal blocked, ends with the

@@ -170,8 +170,7 @@ static void set_number(const char *variable, unsigned number)
 }
 
 /* Runs `program` or, if it is given, `binary`. Goes back to `previous` if the kernel refuses. */
-G_GNUC_NORETURN static void replace_process(const Estate *estate, const char *program, int binary,
-                                            int previous)
+[[noreturn]] static void replace_process(const Estate *estate, const char *program, int binary, int previous)
 {
     Baggage baggage = {g_array_new(false, false, sizeof(int)), g_string_new(NULL)};
     char *const arguments[] = {(char *)program, "--conf", (char *)conf_get_dir(estate->conf), NULL};

@@ -19,9 +19,9 @@ void handover_store_listener(int listener);
 bool handover_check(const char *program, const Conf *conf, GError **error);
 
 /* Replaces this process, whose crew must have stopped, by `program`. */
-G_GNUC_NORETURN void handover_upgrade(const Estate *estate, const char *program);
+[[noreturn]] void handover_upgrade(const Estate *estate, const char *program);
 
 /* After an upgrade, the descriptor of the binary that ran before. Else -1. */
 int handover_take_previous(void);
 /* Goes back to that binary, which is told that it was started as `program`. */
-G_GNUC_NORETURN void handover_roll_back(const Estate *estate, int previous, const char *program);
+[[noreturn]] void handover_roll_back(const Estate *estate, int previous, const char *program);

@@ -35,4 +35,4 @@ typedef struct {
 
 /* Serves until the keeper kills it. When a volume's path no longer leads to its mount, it sends the volume's
  * number, an unsigned, to the keeper. */
-G_GNUC_NORETURN void helper_run(const Estate *estate, int worker_socket, int keeper_socket);
+[[noreturn]] void helper_run(const Estate *estate, int worker_socket, int keeper_socket);

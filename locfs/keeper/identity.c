@@ -30,7 +30,7 @@ static bool set_ids(const Account *account, bool keep)
 
 bool identity_become_worker(const Settings *settings, GError **error)
 {
-    Capabilities none = {0};
+    Capabilities none = {};
 
     return ((settings->single_user || set_ids(settings->worker, false)) &&
             transfer_capabilities(SYS_capset, &none) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) ||

@@ -4,7 +4,6 @@
 #include <glib.h>
 #include <linux/fuse.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 enum {
     /* A later release that changes this layout must convert it when it takes over a mount. */
@@ -16,7 +15,7 @@ enum {
 
 /* Where the kernel puts a request for one thread. header.unique is 0 unless the thread is handling one. */
 typedef struct {
-    _Alignas(4096) struct fuse_in_header header;
+    alignas(4096) struct fuse_in_header header;
     char body[LEDGER_MAX_WRITE + 2048];
     atomic_bool is_in_journal;
 } Inbox;

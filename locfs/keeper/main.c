@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 {
     const char *invoked_as = argv[0];
     g_autoptr(GError) error = NULL;
-    Options options = {0};
+    Options options = {};
 
     log_init("locfs");
     bool parsed = parse_options(&options, argc, argv, &error);

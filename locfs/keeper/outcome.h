@@ -1,7 +1,6 @@
 /* How one of locfs's processes tells another, on a SOCK_SEQPACKET pair, what became of a request. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 bool outcome_make_pair(int *one, int *other, GError **error);

@@ -2,7 +2,6 @@
  * reached without following a symlink. A function that takes no GError fails with errno set. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -47,7 +47,7 @@ static void note_answer(Session *session, uint64_t unique)
     errno = number;
 }
 
-static ssize_t write_reply(int device, struct iovec *pieces, int count, void *userdata G_GNUC_UNUSED)
+static ssize_t write_reply(int device, struct iovec *pieces, int count, void *)
 {
     const struct fuse_out_header *header = pieces[0].iov_base;
     ssize_t result = writev(device, pieces, count);
@@ -58,7 +58,7 @@ static ssize_t write_reply(int device, struct iovec *pieces, int count, void *us
 
 static uint64_t peek_unique(Session *session, int pipe)
 {
-    struct fuse_out_header header = {0};
+    struct fuse_out_header header = {};
 
     g_mutex_lock(&session->peek_lock);
     ssize_t size = tee(pipe, session->peek_pipe[1], sizeof header, SPLICE_F_NONBLOCK);
@@ -69,7 +69,7 @@ static uint64_t peek_unique(Session *session, int pipe)
 }
 
 static ssize_t splice_reply(int pipe, off_t *pipe_offset, int device, off_t *device_offset, size_t size,
-                            unsigned flags, void *userdata G_GNUC_UNUSED)
+                            unsigned flags, void *)
 {
     Session *session = find_session(device);
     uint64_t unique = peek_unique(session, pipe);
@@ -79,7 +79,7 @@ static ssize_t splice_reply(int pipe, off_t *pipe_offset, int device, off_t *dev
     return result;
 }
 
-static ssize_t read_request(int device, void *buffer, size_t size, void *userdata G_GNUC_UNUSED)
+static ssize_t read_request(int device, void *buffer, size_t size, void *)
 {
     return read(device, buffer, size);
 }
@@ -183,7 +183,7 @@ static bool add_thread(Session *session, GError **error)
 }
 
 /* The keeper has answered the kernel. This settles only what libfuse does by itself. */
-static void on_init(void *userdata G_GNUC_UNUSED, struct fuse_conn_info *connection)
+static void on_init(void *, struct fuse_conn_info *connection)
 {
     connection->want = connection->capable & FUSE_CAP_SPLICE_WRITE;
 }

@@ -1,7 +1,6 @@
 /* Taking a local dir over from Hadoop's own NodeManager. Each call blocks if the disk hangs. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 /* Fails with NODE_ERROR_IN_USE, naming the process, while that daemon or one of its containers uses `dir`. */
 bool stock_check_gone(int dir, GError **error);

@@ -6,7 +6,6 @@
 #pragma once
 #include <glib.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 /* Starts zeroed. */
 typedef struct {

@@ -59,7 +59,7 @@ static bool get_mode(Visit *visit, const Backend *backend, const char *path, int
 {
     Ancestors *ancestors = visit->sources->ancestors;
     g_autofree char *key = g_strconcat(visit->url.scheme, "://", visit->url.authority, path, NULL);
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&ancestors->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&ancestors->lock);
     Answer *answer = g_hash_table_lookup(ancestors->answers, key);
 
     if (answer == NULL) {

@@ -131,8 +131,7 @@ static bool list(Visit *visit, const char *path, GPtrArray *children, GError **e
     }
 }
 
-static bool get_mode(Visit *visit G_GNUC_UNUSED, const char *path, unsigned *mode,
-                     GError **error G_GNUC_UNUSED)
+static bool get_mode(Visit *, const char *path, unsigned *mode, GError **)
 {
     struct stat status;
 

@@ -83,7 +83,7 @@ static HttpReply *ask(Visit *visit, const HadoopWebService *service, const char 
 {
     uint16_t port = service->default_port;
     g_autofree char *host = address_split(address, &port, error);
-    g_auto(Proof) proof = {0};
+    g_auto(Proof) proof = {};
 
     if (host == NULL || !prove(visit, service, host, port, &proof, error))
         return NULL;

@@ -180,7 +180,7 @@ static void *find(const HdfsReader *reader, const char *path, const SourceFile *
     return found;
 }
 
-static void *find_blocks(const HdfsReader *reader, const char *path, const SourceFile *file G_GNUC_UNUSED,
+static void *find_blocks(const HdfsReader *reader, const char *path, const SourceFile *,
                          const char *blocks_hash, GError **error)
 {
     g_autoptr(Hdfs__LocatedBlocks) blocks = hdfs_locate(reader, path, error);

@@ -64,7 +64,7 @@ GBytes *kms_decrypt_key(Visit *visit, NameNode *namenode, const Hdfs__FileEncryp
                         GError **error)
 {
     g_autofree char *provider = find_provider(visit, namenode, error);
-    g_auto(Url) url = {0};
+    g_auto(Url) url = {};
 
     if (provider == NULL)
         return NULL;

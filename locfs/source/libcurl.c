@@ -20,7 +20,7 @@ const Libcurl *libcurl_load(GError **error)
     static GMutex lock;
     static Libcurl curl;
     static bool loaded;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     loaded = loaded || load(&curl, error);
     return loaded ? &curl : NULL;

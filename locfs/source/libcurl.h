@@ -24,7 +24,7 @@
     X(slist_free_all)
 
 typedef struct {
-#define LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
+#define LIBCURL_MEMBER(name) typeof(curl_##name) *name;
     LIBCURL_FUNCTIONS(LIBCURL_MEMBER)
 } Libcurl;
 

@@ -30,7 +30,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Signed, signed_clear)
 
 static char *recall_region(const Visit *visit)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->sources->regions_lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->sources->regions_lock);
 
     return g_strdup(g_hash_table_lookup(visit->sources->regions, visit->url.authority));
 }
@@ -152,7 +152,7 @@ static bool sign_object(Visit *visit, const char *path, Signed *request, GError 
 
 static SourceFile *describe_object(Visit *visit, const char *path, GError **error)
 {
-    g_auto(Signed) request = {0};
+    g_auto(Signed) request = {};
 
     return sign_object(visit, path, &request, error) ? web_describe(visit, &request.object, error) : NULL;
 }
@@ -181,7 +181,7 @@ static bool get_page(Visit *visit, const char *prefix, const char *position, Pag
     g_autofree char *start =
         token != NULL ? g_strconcat("continuation-token=", token, "&", NULL) : g_strdup("");
     g_autofree char *target = g_strconcat("/?", start, "delimiter=%2F&list-type=2&prefix=", encoded, NULL);
-    g_auto(Signed) request = {0};
+    g_auto(Signed) request = {};
 
     if (!sign(visit, target, &request, error))
         return false;
@@ -210,7 +210,7 @@ static SourceFile *describe(Visit *visit, const char *path, GError **error)
     SourceFile *file = describe_object(visit, path, &failure);
     if (error_is(failure, NODE_ERROR_NOT_FOUND)) {
         g_autofree char *prefix = make_prefix(path);
-        g_auto(Page) page = {0};
+        g_auto(Page) page = {};
 
         if (get_page(visit, prefix, NULL, &page, NULL) && (page.keys[0] != NULL || page.prefixes[0] != NULL))
             return new_directory();
@@ -242,7 +242,7 @@ static bool list(Visit *visit, const char *path, GPtrArray *children, GError **e
     g_autofree char *position = NULL;
 
     for (int count = 0; count < MAX_SOURCE_FILES / 100; count++) {
-        g_auto(Page) page = {0};
+        g_auto(Page) page = {};
 
         if (!get_page(visit, prefix, position, &page, error) ||
             !add_entries(visit, prefix, page.keys, children, error) ||
@@ -259,7 +259,7 @@ static bool list(Visit *visit, const char *path, GPtrArray *children, GError **e
 static bool read_range(Visit *visit, const char *path, SourceFile *file, uint64_t offset, uint64_t length,
                        Sink *sink, GError **error)
 {
-    g_auto(Signed) request = {0};
+    g_auto(Signed) request = {};
 
     return sign_object(visit, path, &request, error) &&
            web_read(visit, &request.object, file, offset, length, sink, error);

@@ -1,5 +1,4 @@
 #include "locfs/source/s3_xml.h"
-#include <stdbool.h>
 #include <string.h>
 
 typedef struct {
@@ -17,8 +16,7 @@ static bool is_at_path(GMarkupParseContext *context, char **path)
     return element != NULL && element->next == NULL;
 }
 
-static void on_text(GMarkupParseContext *context, const char *text, size_t length, void *data,
-                    GError **error G_GNUC_UNUSED)
+static void on_text(GMarkupParseContext *context, const char *text, size_t length, void *data, GError **)
 {
     Search *search = data;
 

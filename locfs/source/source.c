@@ -102,7 +102,7 @@ static bool pause_before(int attempt, Cancel *cancel, GError **error)
 GPtrArray *source_check(Sources *sources, const char *url, int64_t timestamp_ms, bool must_be_public,
                         const SourceCaller *caller, Cancel *cancel, GError **error)
 {
-    g_auto(Visit) visit = {0};
+    g_auto(Visit) visit = {};
     const Backend *backend = begin_visit(&visit, sources, url, caller, cancel, error);
     /* The RPC client has already been as patient as Hadoop's. */
     int attempts = backend == &hdfs_backend ? 1 : MIN_ATTEMPTS;
@@ -163,7 +163,7 @@ static bool read_with_retries(Visit *visit, const Backend *backend, SourceFile *
 bool source_read(Sources *sources, const char *url, SourceFile *file, uint64_t offset, uint64_t length,
                  const SourceCaller *caller, SourceSink sink, void *sink_data, Cancel *cancel, GError **error)
 {
-    g_auto(Visit) visit = {0};
+    g_auto(Visit) visit = {};
     const Backend *backend = begin_visit(&visit, sources, url, caller, cancel, error);
 
     if (backend == NULL)
@@ -180,7 +180,7 @@ bool source_read(Sources *sources, const char *url, SourceFile *file, uint64_t o
 GBytes *source_get_checksum(Sources *sources, const char *url, SourceFile *file, const SourceCaller *caller,
                             Cancel *cancel, GError **error)
 {
-    g_auto(Visit) visit = {0};
+    g_auto(Visit) visit = {};
     const Backend *backend = begin_visit(&visit, sources, url, caller, cancel, error);
 
     if (backend == NULL)

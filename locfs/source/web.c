@@ -174,7 +174,7 @@ bool web_read(Visit *visit, const WebObject *object, const SourceFile *file, uin
     return read_unversioned(visit, object, sink, error);
 }
 
-static bool check_status(Visit *visit G_GNUC_UNUSED, HttpReply *reply, GError **error)
+static bool check_status(Visit *, HttpReply *reply, GError **error)
 {
     return http_reply_check(reply, error);
 }
@@ -189,15 +189,15 @@ static char *make_url(const Visit *visit)
     return g_strconcat(visit->url.scheme, "://", visit->url.authority, path, NULL);
 }
 
-static SourceFile *describe(Visit *visit, const char *path G_GNUC_UNUSED, GError **error)
+static SourceFile *describe(Visit *visit, const char *, GError **error)
 {
     g_autofree char *url = make_url(visit);
 
     return web_describe(visit, &(WebObject){{.url = url, .follow_redirects = true}, check_status}, error);
 }
 
-static bool read_range(Visit *visit, const char *path G_GNUC_UNUSED, SourceFile *file, uint64_t offset,
-                       uint64_t length, Sink *sink, GError **error)
+static bool read_range(Visit *visit, const char *, SourceFile *file, uint64_t offset, uint64_t length,
+                       Sink *sink, GError **error)
 {
     g_autofree char *url = make_url(visit);
     const WebObject object = {{.url = url, .follow_redirects = true}, check_status};

@@ -113,7 +113,7 @@ static bool list(Visit *visit, const char *path, GPtrArray *children, GError **e
 }
 
 /* Reading a byte also tries the DataNode, and its right to an encryption zone's key. */
-static bool admit(Visit *visit, const char *path, SourceFile *file G_GNUC_UNUSED, GError **error)
+static bool admit(Visit *visit, const char *path, SourceFile *, GError **error)
 {
     g_autoptr(HttpReply) reply = open_reply(visit, path, "OPEN&length=1", error);
 

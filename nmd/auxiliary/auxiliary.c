@@ -69,7 +69,7 @@ static void send_container(Auxiliary *auxiliary, const NmContainer *container, c
                     start->application_master ? "APPLICATION_MASTER" : "TASK");
 }
 
-static void send_stop(void *application, void *value G_GNUC_UNUSED, void *state)
+static void send_stop(void *application, void *, void *state)
 {
     const Auxiliary *auxiliary = state;
 

@@ -2,7 +2,6 @@
 #include "common/conf/layout.h"
 #include "common/error.h"
 #include "common/fd.h"
-#include "nmd/auxiliary/adapter.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -12,6 +11,14 @@
 #include <unistd.h>
 
 #define OPTIONS_KEY "nmd.auxiliary.java-options"
+
+/* The host is compiled at first use by the cluster's own JDK, so building nmd needs none. */
+static const char host_source[] = {
+#embed "AuxiliaryHost.java" suffix(, 0)
+};
+static const char launch_script[] = {
+#embed "launch.sh" suffix(, 0)
+};
 
 typedef struct {
     const Account *account;
@@ -30,7 +37,7 @@ static bool make_private_dir(const char *path, const Account *account, GError **
            error_set_errno(error, "cannot give %s to %s", path, account->name);
 }
 
-static gboolean expand_variable(const GMatchInfo *match, GString *result, void *data G_GNUC_UNUSED)
+static gboolean expand_variable(const GMatchInfo *match, GString *result, void *)
 {
     g_autofree char *name = g_match_info_fetch(match, 1);
     const char *value = g_getenv(name);
@@ -64,7 +71,7 @@ static GStrv make_environment(const Conf *conf, const char *work_dir)
         environment = g_environ_unsetenv(environment, private[i]);
     environment = g_environ_setenv(environment, "HADOOP_CONF_DIR", conf_dir, true);
     environment = g_environ_setenv(environment, "NMD_WORK_DIR", work_dir, true);
-    environment = g_environ_setenv(environment, "NMD_SOURCE", ADAPTER_SOURCE, true);
+    environment = g_environ_setenv(environment, "NMD_SOURCE", host_source, true);
     set_classpath(&environment, "NMD_CLASSPATH", conf, "nmd.auxiliary.classpath");
     set_classpath(&environment, "NMD_FALLBACK_CLASSPATH", conf, "yarn.application.classpath");
     return environment;
@@ -98,7 +105,7 @@ bool nm_jvm_command_prepare(NmJvmCommand *command, NmNode *node, const GPtrArray
     g_autofree char *dir_list = g_strjoinv(",", local_dirs);
     GPtrArray *argv = g_ptr_array_new();
 
-    append_all(argv, (const char *[]){"/bin/sh", "-c", LAUNCH_SCRIPT, "auxiliary services",
+    append_all(argv, (const char *[]){"/bin/sh", "-c", launch_script, "auxiliary services",
                                       "-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ExitOnOutOfMemoryError",
                                       "--add-opens=java.base/java.lang=ALL-UNNAMED", NULL});
     append_all(argv, (const char *const *)options);

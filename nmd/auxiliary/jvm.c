@@ -43,7 +43,7 @@ static void deliver_lines(NmJvm *jvm)
     g_string_erase(jvm->input, 0, start - jvm->input->str);
 }
 
-static gboolean on_readable(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean on_readable(int fd, GIOCondition, void *data)
 {
     NmJvm *jvm = data;
     char buffer[16384];
@@ -63,7 +63,7 @@ static gboolean on_readable(int fd, GIOCondition condition G_GNUC_UNUSED, void *
     return G_SOURCE_REMOVE;
 }
 
-static gboolean on_writable(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean on_writable(int fd, GIOCondition, void *data)
 {
     NmJvm *jvm = data;
     ssize_t count = send(fd, jvm->output->str, jvm->output->len, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -109,7 +109,7 @@ void nm_jvm_finish(NmJvm *jvm)
     write_soon(jvm);
 }
 
-static void on_child_exit(GPid pid G_GNUC_UNUSED, int status, void *data)
+static void on_child_exit(GPid, int status, void *data)
 {
     NmJvm *jvm = data;
     g_autofree char *how = WIFSIGNALED(status) ? g_strdup_printf("was killed by signal %d", WTERMSIG(status))

@@ -272,7 +272,7 @@ static void client_close(void *data)
     g_rc_box_release_full(client, client_clear);
 }
 
-static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why G_GNUC_UNUSED, void *data)
+static void on_close(Channel *, const GError *, void *data)
 {
     NmClient *client = data;
 
@@ -388,7 +388,7 @@ static void on_node(void *state, NmNodeEvent event)
         report_to_drainers(control, false);
 }
 
-static void on_application(void *state, NmApplication *application G_GNUC_UNUSED, NmApplicationEvent event)
+static void on_application(void *state, NmApplication *, NmApplicationEvent event)
 {
     if (event == NM_APPLICATION_ENDED)
         report_to_drainers(state, true);

@@ -118,7 +118,7 @@ void nm_run_detach(NmClient *client)
 {
     if (client->run == NULL)
         return;
-    client->run->priv->watcher = (NmWatcher){0};
+    client->run->priv->watcher = (NmWatcher){};
     nm_container_consume(client->run, client->unconsumed_bytes);
     client->run = NULL;
 }

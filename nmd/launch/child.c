@@ -100,7 +100,7 @@ static bool maps_one_uid(void)
 static bool become_user(const Locfs__Account *account, GError **error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 
     if (account->uid != geteuid() && (setgroups(account->n_groups, account->groups) != 0 ||
                                       setgid(account->gid) != 0 || setuid(account->uid) != 0))

@@ -45,7 +45,7 @@ static void claim_title(char **argv)
 }
 
 /* A parent shares nothing with nmd that could end it or keep a terminal or pipe open. */
-static G_GNUC_NORETURN void become_parent(int listener)
+[[noreturn]] static void become_parent(int listener)
 {
     setsid();
     dup2(STDOUT_FILENO, STDIN_FILENO);

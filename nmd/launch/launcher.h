@@ -2,7 +2,6 @@
  * heap, which makes its forks cheap and lets them use any library call. It ends with nmd. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 /* As nmd's only argument, this makes it a launcher. It replaces one that has died. */
 #define NM_LAUNCHER_OPTION "--launcher"
@@ -14,7 +13,7 @@ NmLauncher *nm_launcher_new(char **argv, GError **error);
 void nm_launcher_free(NmLauncher *launcher);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NmLauncher, nm_launcher_free)
 
-G_GNUC_NORETURN void nm_launcher_main(char **argv);
+[[noreturn]] void nm_launcher_main(char **argv);
 
 /* Has a new parent serve `listener`, which stays the caller's. If no process can be made, the connections
  * that wait on it close. */

@@ -47,7 +47,7 @@ static bool is_later(const struct timespec *a, const struct timespec *b)
 static char *choose_error_file(const Tails *tails, const glob_t *found)
 {
     g_autoptr(GString) names = g_string_new(NULL);
-    struct timespec newest = {0};
+    struct timespec newest = {};
     char *chosen = NULL;
 
     for (size_t i = 0; i < found->gl_pathc; i++) {
@@ -74,7 +74,7 @@ char *nm_log_tails_read(const Nmd__Launch *launch, const Account *account)
     Tails tails = {launch, account, text};
     auto_fd int dir = open_log(&tails, NULL, O_RDONLY | O_DIRECTORY);
     g_autofree char *pattern = fd_path(dir, launch->stderr_pattern);
-    glob_t found = {0};
+    glob_t found = {};
 
     append_tail(&tails, NM_PRELAUNCH_ERR);
     if (dir >= 0 && glob(pattern, GLOB_BRACE, NULL, &found) == 0) {

@@ -279,7 +279,7 @@ static int open_pipe(const Parent *parent, int *reader)
     return ends[1];
 }
 
-static G_GNUC_NORETURN void run_child(const Parent *parent, int out, int err, int failure)
+[[noreturn]] static void run_child(const Parent *parent, int out, int err, int failure)
 {
     g_autoptr(GError) error = NULL;
 

@@ -45,7 +45,7 @@ static void process_free(void *data)
 bool nm_processes_open(NmProcesses *processes, const char *state_dir, GError **error)
 {
     g_autofree char *boot_id = nm_boot_id_read();
-    NmProcessInfo init = {0};
+    NmProcessInfo init = {};
 
     /* A node inside a Docker container restarts with the same boot id, and hands out the same pids again. */
     nm_process_info_read(1, &init);
@@ -85,7 +85,7 @@ static void report_exit(void *data)
     nm_store_flush(process->processes->store, remove_files, process);
 }
 
-static void report_exit_event(void *process, int event G_GNUC_UNUSED)
+static void report_exit_event(void *process, int)
 {
     report_exit(process);
 }
@@ -177,7 +177,7 @@ static void end_by_record(NmProcess *process)
         end(process);
 }
 
-static void on_message(Channel *channel G_GNUC_UNUSED, const void *message, void *data)
+static void on_message(Channel *, const void *message, void *data)
 {
     const Nmd__Report *report = message;
     NmProcess *process = data;
@@ -192,7 +192,7 @@ static void on_message(Channel *channel G_GNUC_UNUSED, const void *message, void
     }
 }
 
-static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why G_GNUC_UNUSED, void *data)
+static void on_close(Channel *, const GError *, void *data)
 {
     end_by_record(data);
 }

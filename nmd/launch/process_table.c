@@ -40,7 +40,7 @@ static void parse_numbers(char *text, uint64_t *numbers, size_t count)
 bool nm_process_info_read(pid_t pid, NmProcessInfo *info)
 {
     char text[STAT_SIZE];
-    uint64_t fields[STAT_RESIDENT_PAGES + 1] = {0};
+    uint64_t fields[STAT_RESIDENT_PAGES + 1] = {};
 
     if (!read_file(pid, "stat", text))
         return false;

@@ -1,7 +1,6 @@
 /* The machine's processes, from /proc. Any thread may call these. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -144,7 +144,7 @@ static gboolean on_timer(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static void release_when_stored(const GError *error G_GNUC_UNUSED, void *application)
+static void release_when_stored(const GError *, void *application)
 {
     nm_application_release(application);
 }

@@ -1,7 +1,6 @@
 /* As much of Java's object serialization as aggregated logs need. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* DataOutput.writeUTF. Bytes that are not UTF-8 become U+FFFD, and text over the limit of 64 KB is cut. */

@@ -4,7 +4,6 @@
  * looks at nm_log_output_check. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct NmLogOutput NmLogOutput;

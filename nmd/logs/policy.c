@@ -73,7 +73,7 @@ static bool is_in_sample(const NmLogPolicy *policy, const char *container)
     };
     g_auto(GStrv) parts = g_strsplit(container, "_", -1);
     unsigned has_epoch = g_str_has_prefix(container, "container_e");
-    uint64_t value[N_PARTS] = {0};
+    uint64_t value[N_PARTS] = {};
 
     if (g_strv_length(parts) != N_PARTS + has_epoch)
         return true;

@@ -1,6 +1,5 @@
 /* Which containers' logs are aggregated: Hadoop's ContainerLogAggregationPolicy classes. */
 #pragma once
-#include <stdbool.h>
 
 typedef enum {
     NM_LOG_POLICY_ALL,

@@ -158,7 +158,7 @@ void nm_log_retention_finish(NmLogRetention *retention)
         nm_node_hold(retention->node);
 }
 
-static int compare_deadlines(const void *a, const void *b, void *data G_GNUC_UNUSED)
+static int compare_deadlines(const void *a, const void *b, void *)
 {
     const Deletion *first = a, *second = b;
 

@@ -22,7 +22,7 @@ typedef struct {
     GError **error;
 } Attempt;
 
-static int compare_ids(const void *a, const void *b, void *data G_GNUC_UNUSED)
+static int compare_ids(const void *a, const void *b, void *)
 {
     return strcmp(a, b);
 }

@@ -92,7 +92,7 @@ static const char *parse_query(NmShuffleRequest *request)
 {
     const char *mark = strchr(request->target->str, '?');
     g_autofree char *query = g_strdup(mark != NULL ? mark + 1 : "");
-    Parameters seen = {0};
+    Parameters seen = {};
 
     for (char *rest = query; rest != NULL;) {
         char *escaped = strsep(&rest, "&");

@@ -1,7 +1,6 @@
 /* A reducer's request for map outputs, parsed as its bytes arrive. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {

@@ -63,8 +63,7 @@ static void add_job(NmShuffleJobs *jobs, const NmApplication *application, const
     nm_shuffle_jobs_add(jobs, application->id, application->user, owner, secret);
 }
 
-static void on_job_token(void *state, const char *service G_GNUC_UNUSED, NmApplication *application,
-                         GBytes *data)
+static void on_job_token(void *state, const char *, NmApplication *application, GBytes *data)
 {
     const Shuffle *shuffle = state;
 

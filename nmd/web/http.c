@@ -26,8 +26,8 @@ struct NmHttpRequest {
 };
 
 static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version G_GNUC_UNUSED,
-                                  const char *body G_GNUC_UNUSED, size_t *body_size, void **state)
+                                  const char *method, const char *, const char *, size_t *body_size,
+                                  void **state)
 {
     NmHttpServer *server = data;
     g_autoptr(GPtrArray) headers = g_ptr_array_new_with_free_func(g_free);
@@ -113,8 +113,7 @@ typedef struct {
     const char *except;
 } Query;
 
-static enum MHD_Result append_parameter(void *data, enum MHD_ValueKind kind G_GNUC_UNUSED, const char *name,
-                                        const char *value)
+static enum MHD_Result append_parameter(void *data, enum MHD_ValueKind, const char *name, const char *value)
 {
     Query *query = data;
 
@@ -191,7 +190,7 @@ static void append_escaped(GString *out, const char *bytes, size_t size)
     }
 }
 
-static ssize_t read_transfer(void *data, uint64_t position G_GNUC_UNUSED, char *buffer, size_t room)
+static ssize_t read_transfer(void *data, uint64_t, char *buffer, size_t room)
 {
     Transfer *transfer = data;
 

@@ -74,7 +74,7 @@ static void put_containers(json_t *bean, const NmNode *node)
 {
     g_autoptr(GPtrArray) containers = nm_node_list_containers(node),
                          applications = nm_node_list_applications(node);
-    unsigned in[NM_N_STATES] = {0};
+    unsigned in[NM_N_STATES] = {};
 
     for (unsigned i = 0; i < containers->len; i++)
         in[((const NmContainer *)containers->pdata[i])->state]++;

@@ -209,7 +209,7 @@ NmTlsIdentity *nm_tls_identity_load(const Conf *conf, GError **error)
 {
     g_autoptr(Conf) ssl =
         conf_load_file(conf, conf_get(conf, "hadoop.ssl.server.conf", "ssl-server.xml"), error);
-    g_auto(Keys) keys = {0};
+    g_auto(Keys) keys = {};
 
     return ssl != NULL && read_keys(ssl, &keys, error) ? encode(&keys) : NULL;
 }

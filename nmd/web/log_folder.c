@@ -126,7 +126,7 @@ static void add_files(int dir_fd, GTree *rows)
     closedir(dir);
 }
 
-static int compare_names(const void *a, const void *b, void *data G_GNUC_UNUSED)
+static int compare_names(const void *a, const void *b, void *)
 {
     return strcmp(a, b);
 }
@@ -136,7 +136,7 @@ static void free_row(void *row)
     json_decref(row);
 }
 
-static gboolean append_row(void *name G_GNUC_UNUSED, void *row, void *array)
+static gboolean append_row(void *, void *row, void *array)
 {
     json_array_append(array, row);
     return false;

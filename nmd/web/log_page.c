@@ -149,7 +149,7 @@ static bool redirect_to_log_server(const NmVisit *visit, const NmLogFolder *fold
 
 void nm_log_page_get(const NmVisit *visit)
 {
-    g_auto(NmLogFolder) folder = {0};
+    g_auto(NmLogFolder) folder = {};
     g_autoptr(GError) error = NULL;
     bool found = nm_log_folder_find(visit, visit->arguments[0], &folder, &error);
 
@@ -159,7 +159,7 @@ void nm_log_page_get(const NmVisit *visit)
 
 void nm_log_page_get_bytes(const NmVisit *visit)
 {
-    g_auto(NmLogFolder) folder = {0};
+    g_auto(NmLogFolder) folder = {};
     g_autoptr(GError) error = NULL;
     int64_t file_size = 0;
     NmHttpFile file;

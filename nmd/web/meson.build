@@ -22,8 +22,3 @@ nmd_sources += files(
   'web.c',
 )
 nmd_deps += [dependency('libmicrohttpd'), dependency('krb5-gssapi'), dependency('krb5'), crypto, jansson]
-
-foreach asset : ['log.js', 'page.css', 'page.html', 'page.js']
-  nmd_sources += custom_target(input: 'assets' / asset, output: asset + '.inc', capture: true,
-    command: [find_program('embed'), '@INPUT@'])
-endforeach

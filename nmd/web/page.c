@@ -8,16 +8,16 @@ enum {
 };
 
 static const unsigned char page_html[] = {
-#include "nmd/web/page.html.inc"
+#embed "assets/page.html" suffix(, 0)
 };
 static const unsigned char page_css[] = {
-#include "nmd/web/page.css.inc"
+#embed "assets/page.css" suffix(, 0)
 };
 static const unsigned char page_js[] = {
-#include "nmd/web/page.js.inc"
+#embed "assets/page.js" suffix(, 0)
 };
 static const unsigned char log_js[] = {
-#include "nmd/web/log.js.inc"
+#embed "assets/log.js" suffix(, 0)
 };
 
 void nm_page_get(const NmVisit *visit)
@@ -54,7 +54,7 @@ static void add_disks(json_t *rows, const char *kind, const NmDirs *dirs)
                                               (json_int_t)dir->free_bytes));
 }
 
-static json_t *describe_state(NmSite *site, void *data G_GNUC_UNUSED)
+static json_t *describe_state(NmSite *site, void *)
 {
     static const char *const phases[] = {[NM_PHASE_STARTING] = "starting",
                                          [NM_PHASE_RUNNING] = "running",

@@ -1,7 +1,6 @@
 /* Kerberos principals as user names, by the rules of hadoop.security.auth_to_local. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 bool nm_principal_check_rules(const char *rules, GError **error);
 

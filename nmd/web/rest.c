@@ -7,7 +7,7 @@
 
 #define NM "yarn.nodemanager."
 
-static json_t *describe_node(NmSite *site, void *data G_GNUC_UNUSED)
+static json_t *describe_node(NmSite *site, void *)
 {
     const NmIdentity *identity = nm_node_get_identity(site->node);
     g_autofree char *problem = nm_node_get_health_problem(site->node);
@@ -188,7 +188,7 @@ static void add_logs(const NmVisit *visit, json_t *row)
     g_autofree char *user = g_uri_escape_string(nm_json_get_text(row, "user"), NULL, false);
     g_autofree char *link = g_strdup_printf("%s://%s/node/containerlogs/%s/%s", visit->site->scheme,
                                             host != NULL ? host : "localhost", id, user);
-    g_auto(NmLogFolder) folder = {0};
+    g_auto(NmLogFolder) folder = {};
     g_autoptr(json_t) files =
         nm_log_folder_find(visit, id, &folder, NULL) ? nm_log_folder_list(&folder) : NULL;
     g_autoptr(json_t) names = json_array();

@@ -38,7 +38,7 @@ static void refuse_listing(const NmVisit *visit, const GError *error)
 
 void nm_rest_list_logs(const NmVisit *visit)
 {
-    g_auto(NmLogFolder) folder = {0};
+    g_auto(NmLogFolder) folder = {};
     g_autoptr(GError) error = NULL;
 
     if (!nm_log_folder_find(visit, visit->arguments[0], &folder, &error)) {
@@ -86,7 +86,7 @@ void nm_rest_get_log(const NmVisit *visit)
 {
     const char *name = visit->arguments[1], *format = nm_http_get_parameter(visit->http, "format");
     bool is_download = format != NULL && g_ascii_strcasecmp(format, "octet-stream") == 0;
-    g_auto(NmLogFolder) folder = {0};
+    g_auto(NmLogFolder) folder = {};
     g_autoptr(GError) error = NULL;
     int64_t wanted = INT64_MAX;
     struct stat status;

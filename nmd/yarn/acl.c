@@ -52,7 +52,7 @@ static bool parse_network(const char *text, Network *network)
 
 static bool add_hosts(GArray *networks, const char *entry)
 {
-    Network network = {0};
+    Network network = {};
 
     if (strcmp(entry, "*") == 0 || parse_network(entry, &network)) {
         g_array_append_val(networks, network);

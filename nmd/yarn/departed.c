@@ -47,7 +47,7 @@ static void load(const char *key, const void *value, size_t size, void *data)
     insert(data, key + strlen(PREFIX), until_ms);
 }
 
-static gboolean drop_if_expired(void *id, void *value G_GNUC_UNUSED, void *data)
+static gboolean drop_if_expired(void *id, void *, void *data)
 {
     NmDeparted *departed = data;
 

@@ -232,7 +232,7 @@ void nm_exchange_apply_registration(NmExchange *exchange, const Yarn__RegisterNo
                      response->are_node_attributes_accepted_by_rm, response->diagnostics_message);
 }
 
-static gboolean forget_if_reported(void *id, void *value G_GNUC_UNUSED, void *data)
+static gboolean forget_if_reported(void *id, void *, void *data)
 {
     const NmExchange *exchange = data;
     NmContainer *container = nm_node_find_container(exchange->member->node, id);

@@ -47,7 +47,7 @@ static Check *add_check(GPtrArray *checks, NmNode *node, const char *name)
     return check;
 }
 
-static char *probe_dir(void *data, Cancel *cancel G_GNUC_UNUSED, GError **error)
+static char *probe_dir(void *data, Cancel *, GError **error)
 {
     Check *check = data;
     auto_fd int fd = g_mkdir_with_parents(check->name, 0755) == 0
@@ -61,7 +61,7 @@ static char *probe_dir(void *data, Cancel *cancel G_GNUC_UNUSED, GError **error)
     return NULL;
 }
 
-static void on_dir_probed(void *data, const char *text G_GNUC_UNUSED, const GError *error)
+static void on_dir_probed(void *data, const char *, const GError *error)
 {
     const Check *check = data;
     NmDirs *dirs = nm_node_get_log_dirs(check->node);

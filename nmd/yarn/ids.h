@@ -2,7 +2,6 @@
 #pragma once
 #include "proto/yarn.pb-c.h"
 #include <glib.h>
-#include <stdbool.h>
 
 /* application_1700000000000_0007, appattempt_1700000000000_0007_000001 and
  * container_e02_1700000000000_0007_01_000002. The caller frees the result. */

@@ -34,7 +34,7 @@ static void load_key(const char *name, const void *value, size_t size, void *dat
         g_hash_table_insert(keys->by_name, g_strdup(name), key);
 }
 
-static void load_rm_identifier(const char *name G_GNUC_UNUSED, const void *value, size_t size, void *data)
+static void load_rm_identifier(const char *, const void *value, size_t size, void *data)
 {
     NmKeys *keys = data;
 

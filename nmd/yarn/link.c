@@ -67,7 +67,7 @@ static void clear_call(Call *call)
     if (call->response != NULL)
         protobuf_c_message_free_unpacked(call->response, NULL);
     g_clear_error(&call->error);
-    *call = (Call){0};
+    *call = (Call){};
 }
 
 static void set_state(NmLink *link, LinkState state)
@@ -139,7 +139,7 @@ static void on_heartbeat(NmLink *link, const void *message)
     }
 }
 
-static void on_unregistration(NmLink *link G_GNUC_UNUSED, const void *message G_GNUC_UNUSED)
+static void on_unregistration(NmLink *, const void *)
 {
     g_message("unregistered from the ResourceManager");
 }
@@ -320,7 +320,7 @@ static bool set_up(NmLink *link, const Conf *conf, Security *security, GError **
 
 bool nm_link_check(const Conf *conf, Security *security, GError **error)
 {
-    NmLink link = {0};
+    NmLink link = {};
     bool is_good = set_up(&link, conf, security, error);
 
     rpc_client_free(link.client);

@@ -101,7 +101,7 @@ static bool listen_as_configured(NmPort *port, NmMember *member, const Conf *con
 
 bool nm_port_check(const Conf *conf, GError **error)
 {
-    NmPort port = {0};
+    NmPort port = {};
     uint16_t number = 0;
     g_autofree char *host = read_address(conf, &number, error);
     g_autoptr(NmServiceAcl) acl = host != NULL ? nm_service_acl_new(conf, error) : NULL;

@@ -63,7 +63,7 @@ static bool read_output(int fd, GString *output, Cancel *cancel, GError **error)
 /* Leaves it unreaped, so that its process group's id stays ours to signal. */
 static bool await_exit(pid_t pid, Cancel *cancel, GError **error)
 {
-    siginfo_t info = {0};
+    siginfo_t info = {};
 
     while (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0) {
         cancel_wait(cancel, -1, 0, EXIT_POLL_MS, NULL);

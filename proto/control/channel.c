@@ -257,7 +257,7 @@ static gboolean check(GSource *source)
     return !channel->closed && channel->watch.revents != 0;
 }
 
-static gboolean dispatch(GSource *source, GSourceFunc callback G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static gboolean dispatch(GSource *source, GSourceFunc, void *)
 {
     Channel *channel = (Channel *)source;
     g_autoptr(GError) error = NULL;
@@ -343,8 +343,7 @@ static gboolean listener_check(GSource *source)
     return ((Listener *)source)->watch.revents != 0;
 }
 
-static gboolean listener_dispatch(GSource *source, GSourceFunc callback G_GNUC_UNUSED,
-                                  void *data G_GNUC_UNUSED)
+static gboolean listener_dispatch(GSource *source, GSourceFunc, void *)
 {
     Listener *listener = (Listener *)source;
     int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_CLOEXEC);

@@ -2,7 +2,6 @@
 #pragma once
 #include <glib.h>
 #include <protobuf-c/protobuf-c.h>
-#include <stdbool.h>
 #include <sys/socket.h>
 
 enum {

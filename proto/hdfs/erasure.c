@@ -18,7 +18,7 @@ bool erasure_from_policy(const Hdfs__ErasureCodingPolicy *policy, Erasure *erasu
     };
     const Hdfs__ECSchema *schema = policy->schema;
 
-    *erasure = (Erasure){0};
+    *erasure = (Erasure){};
     if (schema != NULL)
         *erasure = (Erasure){schema->codec_name, schema->data_units,
                              schema->data_units + schema->parity_units, policy->cell_size};

@@ -2,7 +2,6 @@
 #pragma once
 #include "proto/hdfs.pb-c.h"
 #include <glib.h>
-#include <stdbool.h>
 
 enum {
     ERASURE_MAX_BLOCKS = 16

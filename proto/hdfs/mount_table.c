@@ -26,7 +26,7 @@ static bool parse_default(const Conf *conf, Url *url, GError **error)
 
 static bool fill_authority(const Conf *conf, Url *url, GError **error)
 {
-    g_auto(Url) standard = {0};
+    g_auto(Url) standard = {};
 
     if (*url->authority != '\0' || g_str_equal(url->scheme, "file"))
         return true;
@@ -107,9 +107,9 @@ bool mount_table_resolve(const Conf *conf, const char *text, Url *url, GError **
 {
     g_autofree char *qualified = NULL;
 
-    *url = (Url){0};
+    *url = (Url){};
     if (*text == '/') {
-        g_auto(Url) standard = {0};
+        g_auto(Url) standard = {};
         g_autofree char *encoded = g_uri_escape_string(text, "/", false);
 
         if (!parse_default(conf, &standard, error))

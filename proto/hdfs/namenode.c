@@ -134,7 +134,7 @@ static RpcClient *new_client(Hdfs *hdfs, const char *authority, GError **error)
 
 static NameNode *find_namenode(Hdfs *hdfs, const char *authority, GError **error)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&hdfs->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&hdfs->lock);
     const char *at = strrchr(authority, '@');
 
     authority = at != NULL ? at + 1 : authority;
@@ -158,7 +158,7 @@ static NameNode *find_namenode(Hdfs *hdfs, const char *authority, GError **error
 
 NameNode *hdfs_resolve(Hdfs *hdfs, const char *url, char **path, GError **error)
 {
-    g_auto(Url) parts = {0};
+    g_auto(Url) parts = {};
 
     if (!mount_table_resolve(hdfs->conf, url, &parts, error))
         return NULL;
@@ -228,7 +228,7 @@ Hdfs__HdfsFileStatus *namenode_get_status(NameNode *namenode, const Caller *call
 
 static Hdfs__FsServerDefaults *copy_fresh_defaults(NameNode *namenode)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&namenode->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&namenode->lock);
 
     return g_get_monotonic_time() < namenode->defaults_expire_us ? proto_copy(&namenode->defaults->base)
                                                                  : NULL;

@@ -74,7 +74,7 @@ static bool verify(const Receiver *receiver, const uint8_t *data, size_t size, G
 static bool receive_packet(Receiver *receiver, GError **error)
 {
     guint start = receiver->data->len;
-    Packet packet = {0};
+    Packet packet = {};
 
     if (!read_header(receiver->stream, &packet, error))
         return false;
@@ -140,7 +140,7 @@ bool packets_receive(Stream *stream, const Hdfs__ReadOpChecksumInfo *info, uint6
 bool packets_finish(Stream *stream)
 {
     Hdfs__ClientReadStatus status = HDFS__CLIENT_READ_STATUS__INIT;
-    Packet packet = {0};
+    Packet packet = {};
 
     status.status = HDFS__STATUS__CHECKSUM_OK;
     return read_header(stream, &packet, NULL) && packet.is_last && packet.data_size + packet.sums_size == 0 &&

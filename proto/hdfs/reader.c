@@ -1,6 +1,7 @@
 #include "proto/hdfs/reader.h"
 #include "common/error.h"
 #include "proto/hdfs/striped.h"
+#include <stdckdint.h>
 
 PROTO_AUTOPTR(Hdfs__GetBlockLocationsResponse)
 
@@ -9,8 +10,7 @@ static bool blocks_cover_file(const Hdfs__LocatedBlocks *blocks)
     uint64_t end = 0;
 
     for (size_t i = 0; i < blocks->n_blocks; i++)
-        if (blocks->blocks[i]->offset != end ||
-            __builtin_add_overflow(end, blocks->blocks[i]->b->num_bytes, &end))
+        if (blocks->blocks[i]->offset != end || ckd_add(&end, end, blocks->blocks[i]->b->num_bytes))
             return false;
     return end == blocks->file_length || (blocks->under_construction && end > blocks->file_length);
 }

@@ -36,7 +36,7 @@ static int now_s(void)
 static bool is_suspect(Hdfs *hdfs, const Replica *replica)
 {
     g_autofree char *address = describe(replica);
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&hdfs->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&hdfs->lock);
     void *failed_s = NULL;
 
     return g_hash_table_lookup_extended(hdfs->suspects, address, NULL, &failed_s) &&

@@ -25,7 +25,7 @@ bool url_parse(const char *text, Url *url, GError **error)
 {
     g_autofree char *scheme = g_uri_parse_scheme(text);
 
-    *url = (Url){0};
+    *url = (Url){};
     if (scheme == NULL)
         return error_set(error, NODE_ERROR_INVALID, "the URL has no scheme");
 

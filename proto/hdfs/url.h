@@ -1,7 +1,6 @@
 /* A Hadoop file system's URL, in parts. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 
 typedef struct {
     char *scheme;    /* lower case */

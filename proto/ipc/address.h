@@ -2,7 +2,6 @@
 #pragma once
 #include <glib.h>
 #include <netdb.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct addrinfo AddressList;

@@ -206,7 +206,7 @@ static void *call_server(RpcClient *client, Request *request, unsigned index, GE
 
 static bool begin_call(RpcClient *client, Cancel *cancel, GError **error)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&client->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&client->lock);
 
     /* Every call ahead of this one has a deadline. */
     while (client->n_calls == MAX_CALLS) {

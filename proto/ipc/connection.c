@@ -112,8 +112,7 @@ static void *receive_reply(RpcConnection *connection, RpcCall *call, ReadFunc re
     return NULL;
 }
 
-static bool read_plain(RpcConnection *connection, RpcCall *call G_GNUC_UNUSED, uint8_t *buffer, size_t size,
-                       GError **error)
+static bool read_plain(RpcConnection *connection, RpcCall *, uint8_t *buffer, size_t size, GError **error)
 {
     return stream_read(connection->stream, buffer, size, error);
 }
@@ -127,7 +126,7 @@ static bool read_wrapped(RpcConnection *connection, RpcCall *call, uint8_t *buff
                          GError **error)
 {
     for (size_t done = 0; done < size;) {
-        Slice piece = {0};
+        Slice piece = {};
 
         if (connection->unwrapped.size == 0) {
             g_autoptr(Rpc__RpcSasl) message = receive_sasl(connection, call, error);
@@ -176,7 +175,7 @@ static bool initiate(RpcConnection *connection, const RpcLogin *login, const Rpc
                      GError **error)
 {
     size_t index = 0;
-    Slice response = {0};
+    Slice response = {};
 
     while (index < offers->n_auths && !can_use(login, offers->auths[index]))
         index++;
@@ -200,7 +199,7 @@ static bool answer_challenges(RpcConnection *connection, RpcCall *call, GError *
 {
     for (int round = 0; round < MAX_SASL_ROUNDS; round++) {
         g_autoptr(Rpc__RpcSasl) message = receive_sasl(connection, call, error);
-        Slice response = {0};
+        Slice response = {};
 
         if (message == NULL)
             return false;
@@ -224,7 +223,7 @@ static bool answer_challenges(RpcConnection *connection, RpcCall *call, GError *
 
 static bool authenticate(RpcConnection *connection, const RpcLogin *login, RpcCall *call, GError **error)
 {
-    if (!send_sasl(connection, RPC__RPC_SASL__SASL_STATE__NEGOTIATE, (Slice){0}, NULL, error))
+    if (!send_sasl(connection, RPC__RPC_SASL__SASL_STATE__NEGOTIATE, (Slice){}, NULL, error))
         return false;
 
     g_autoptr(Rpc__RpcSasl) offers = receive_sasl(connection, call, error);

@@ -1,5 +1,4 @@
 #include "proto/ipc/idle.h"
-#include <stdbool.h>
 
 enum {
     MAX_IDLE = 64

@@ -137,7 +137,7 @@ static krb5_error_code request_ticket(Kerberos *kerberos, const char *name, krb5
     krb5_context context = kerberos->context;
     krb5_get_init_creds_opt *options = NULL;
     krb5_principal principal = NULL;
-    krb5_creds ticket = {0};
+    krb5_creds ticket = {};
     krb5_error_code code = krb5_parse_name(context, name, &principal);
 
     if (code == 0)
@@ -184,7 +184,7 @@ static bool log_in(Kerberos *kerberos, GError **error)
 
 void *kerberos_get_credential(Kerberos *kerberos, GError **error)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&kerberos->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kerberos->lock);
     g_autoptr(GError) failure = NULL;
     gss_cred_id_t credential = GSS_C_NO_CREDENTIAL;
     OM_uint32 minor = 0;

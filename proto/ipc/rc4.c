@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <openssl/evp.h>
 
-static _Thread_local bool is_shared;
+static thread_local bool is_shared;
 
 void rc4_set_shared(bool shared)
 {
@@ -18,12 +18,12 @@ EVP_CIPHER *EVP_CIPHER_fetch(OSSL_LIB_CTX *ctx, const char *algorithm, const cha
     static GMutex lock;
     static OSSL_LIB_CTX *legacy;
     static EVP_CIPHER *rc4;
-    __typeof__(EVP_CIPHER_fetch) *fetch = dlsym(RTLD_NEXT, "EVP_CIPHER_fetch");
+    typeof(EVP_CIPHER_fetch) *fetch = dlsym(RTLD_NEXT, "EVP_CIPHER_fetch");
 
     if (!is_shared || ctx == NULL || g_strcmp0(algorithm, "RC4") != 0)
         return fetch(ctx, algorithm, properties);
 
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     if (legacy == NULL) {
         legacy = OSSL_LIB_CTX_new();
         if (legacy != NULL && OSSL_PROVIDER_load(legacy, "legacy") != NULL)

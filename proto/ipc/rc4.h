@@ -4,7 +4,6 @@
  * releases the cipher, which pins over 100 KB. Our EVP_CIPHER_fetch takes the place of libcrypto's, and gives
  * the plug-in one cipher that all sessions share. Every other call goes to libcrypto unchanged. */
 #pragma once
-#include <stdbool.h>
 
 /* Brackets this thread's calls into the plug-in. */
 void rc4_set_shared(bool shared);

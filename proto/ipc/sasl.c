@@ -17,10 +17,7 @@ enum {
 
 #define DIGEST_MD5 "DIGEST-MD5"
 #define PASSWORD_PLUGIN "tokens"
-#define CALLBACK(id, function, context)                        \
-    {                                                          \
-        id, (int (*)(void))(void (*)(void))(function), context \
-    }
+#define CALLBACK(id, function, context) {id, (int (*)(void))(void (*)(void))(function), context}
 
 struct SaslSession {
     sasl_conn_t *connection;
@@ -74,7 +71,7 @@ static void mutex_free(void *mutex)
 }
 
 /* Every other plug-in would only cost memory. */
-static int choose_file(void *context G_GNUC_UNUSED, const char *path, sasl_verify_type_t type)
+static int choose_file(void *, const char *path, sasl_verify_type_t type)
 {
     bool wanted = strstr(path, "/libdigestmd5.") != NULL ||
                   (g_atomic_int_get(&kerberos_allowed) && strstr(path, "/libgssapiv2.") != NULL);
@@ -82,8 +79,7 @@ static int choose_file(void *context G_GNUC_UNUSED, const char *path, sasl_verif
     return type == SASL_VRFY_PLUGIN && wanted ? SASL_OK : SASL_CONTINUE;
 }
 
-static int get_option(void *context G_GNUC_UNUSED, const char *plugin G_GNUC_UNUSED, const char *option,
-                      const char **result, unsigned *length)
+static int get_option(void *, const char *, const char *option, const char **result, unsigned *length)
 {
     if (!g_str_equal(option, "auxprop_plugin"))
         return SASL_FAIL;
@@ -94,13 +90,13 @@ static int get_option(void *context G_GNUC_UNUSED, const char *plugin G_GNUC_UNU
 }
 
 /* Cyrus would write user names, which here are token identifiers, to syslog. */
-static int discard_log(void *context G_GNUC_UNUSED, int level G_GNUC_UNUSED, const char *text G_GNUC_UNUSED)
+static int discard_log(void *, int, const char *)
 {
     return SASL_OK;
 }
 
-static int look_up_password(void *context G_GNUC_UNUSED, sasl_server_params_t *server, unsigned flags,
-                            const char *user, unsigned user_length)
+static int look_up_password(void *, sasl_server_params_t *server, unsigned flags, const char *user,
+                            unsigned user_length)
 {
     sasl_callback_ft unused;
     void *data = NULL;
@@ -126,8 +122,8 @@ static int look_up_password(void *context G_GNUC_UNUSED, sasl_server_params_t *s
     return server->utils->prop_set(server->propctx, SASL_AUX_PASSWORD, text, (int)strlen(text));
 }
 
-static int password_plugin_init(const sasl_utils_t *utils G_GNUC_UNUSED, int max_version G_GNUC_UNUSED,
-                                int *version, sasl_auxprop_plug_t **plugin, const char *name G_GNUC_UNUSED)
+static int password_plugin_init(const sasl_utils_t *, int, int *version, sasl_auxprop_plug_t **plugin,
+                                const char *)
 {
     static sasl_auxprop_plug_t passwords = {.auxprop_lookup = look_up_password, .name = PASSWORD_PLUGIN};
 
@@ -146,7 +142,7 @@ static bool load_library(bool for_server, GError **error)
     };
     static GMutex lock;
     static bool loaded[2];
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
 
     if (loaded[for_server])
         return true;
@@ -211,8 +207,7 @@ static int get_name(void *data, int id, const char **result, unsigned *length)
     return SASL_OK;
 }
 
-static int get_secret(sasl_conn_t *connection G_GNUC_UNUSED, void *data, int id G_GNUC_UNUSED,
-                      sasl_secret_t **secret)
+static int get_secret(sasl_conn_t *, void *data, int, sasl_secret_t **secret)
 {
     *secret = ((SaslSession *)data)->password;
     return SASL_OK;
@@ -230,7 +225,7 @@ static SaslSession *open_session(SaslSession *new_session, const char *protocol,
         {SASL_CB_LIST_END},
     };
 
-    G_STATIC_ASSERT(sizeof callbacks == sizeof session->callbacks);
+    static_assert(sizeof callbacks == sizeof session->callbacks);
     memcpy(session->callbacks, callbacks, sizeof callbacks);
     if (!load_library(session->is_server, error))
         return NULL;
@@ -429,7 +424,7 @@ bool sasl_session_wrap(SaslSession *session, Slice *plain, Slice *token, GError 
     size_t room = get_number(session, SASL_MAXOUTBUF);
     const char *out = NULL;
     unsigned out_size = 0;
-    Slice piece = {0};
+    Slice piece = {};
 
     slice_take(plain, MIN(plain->size, room), &piece);
     int code =

@@ -1,7 +1,6 @@
 /* Where a reader puts its bytes, each once and in order. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Readers gather about this much for one write: few calls, and it still fits the processor's cache. */
@@ -25,8 +24,7 @@ static inline bool sink_write(Sink *sink, const void *bytes, size_t size, GError
 }
 
 /* A sink's `write` whose data is a GByteArray. */
-static inline bool sink_append_to_array(void *array, const void *bytes, size_t size,
-                                        GError **error G_GNUC_UNUSED)
+static inline bool sink_append_to_array(void *array, const void *bytes, size_t size, GError **)
 {
     g_byte_array_append(array, bytes, (guint)size);
     return true;

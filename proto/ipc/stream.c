@@ -114,7 +114,7 @@ static bool await(Stream *stream, short events, int64_t *deadline_ms, GError **e
 /* Moves what it can from `from` to the front of `room`. */
 static void drain(Slice *from, struct iovec *room)
 {
-    Slice piece = {0};
+    Slice piece = {};
 
     slice_take(from, MIN(from->size, room->iov_len), &piece);
     if (piece.size == 0)

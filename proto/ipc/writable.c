@@ -9,7 +9,7 @@ enum {
 
 Slice slice_of_bytes(GBytes *bytes)
 {
-    Slice slice = {0};
+    Slice slice = {};
 
     if (bytes != NULL)
         slice.data = g_bytes_get_data(bytes, &slice.size);

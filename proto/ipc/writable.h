@@ -1,7 +1,6 @@
 /* Java's DataOutput and Hadoop's Writable encodings: big-endian integers, VInt and Text. */
 #pragma once
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* The unread part of a buffer. Readers advance it, and return false if it is malformed or too short. */

@@ -63,7 +63,7 @@ static void *allocate_within_budget(void *data, size_t size)
     return arena_keep(arena, g_malloc(MAX(size, 1)));
 }
 
-static void free_later(void *data G_GNUC_UNUSED, void *memory G_GNUC_UNUSED)
+static void free_later(void *, void *)
 {
 }
 

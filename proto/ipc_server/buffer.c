@@ -4,7 +4,7 @@ void rpc_buffer_clear(RpcBuffer *buffer)
 {
     if (buffer->bytes != NULL)
         g_byte_array_unref(buffer->bytes);
-    *buffer = (RpcBuffer){0};
+    *buffer = (RpcBuffer){};
 }
 
 GByteArray *rpc_buffer_get_back(RpcBuffer *buffer)
@@ -23,7 +23,7 @@ void rpc_buffer_append(RpcBuffer *buffer, Slice bytes)
 Slice rpc_buffer_peek(const RpcBuffer *buffer)
 {
     if (buffer->bytes == NULL || buffer->bytes->len == 0)
-        return (Slice){0};
+        return (Slice){};
     return (Slice){buffer->bytes->data + buffer->taken, buffer->bytes->len - buffer->taken};
 }
 
@@ -34,7 +34,7 @@ void rpc_buffer_drop(RpcBuffer *buffer, size_t size)
     /* Copying the rest, once it is the smaller part, also gives back the memory of a large frame. */
     Slice rest = rpc_buffer_peek(buffer);
     if (rest.size < buffer->taken) {
-        RpcBuffer smaller = {0};
+        RpcBuffer smaller = {};
 
         rpc_buffer_append(&smaller, rest);
         rpc_buffer_clear(buffer);

@@ -34,7 +34,7 @@ static ProtobufCBinaryData field_of_slice(Slice bytes)
 
 static bool offer(RpcHandshake *handshake, Rpc__RpcSasl *answer, Arena *arena, GError **error)
 {
-    Slice challenge = {0};
+    Slice challenge = {};
 
     if (handshake->session != NULL) {
         handshake->exception = RPC_ACCESS_CONTROL_EXCEPTION;
@@ -42,7 +42,7 @@ static bool offer(RpcHandshake *handshake, Rpc__RpcSasl *answer, Arena *arena, G
     }
     handshake->session =
         sasl_session_new_server(handshake->protocol->protection, get_password, handshake, error);
-    if (handshake->session == NULL || !sasl_session_step(handshake->session, (Slice){0}, &challenge, error))
+    if (handshake->session == NULL || !sasl_session_step(handshake->session, (Slice){}, &challenge, error))
         return false;
 
     Rpc__RpcSasl__SaslAuth *auth = arena_new_message(arena, &rpc__rpc_sasl__sasl_auth__descriptor);
@@ -61,7 +61,7 @@ static bool offer(RpcHandshake *handshake, Rpc__RpcSasl *answer, Arena *arena, G
 static bool check_response(RpcHandshake *handshake, const Rpc__RpcSasl *message, Rpc__RpcSasl *answer,
                            GError **error)
 {
-    Slice token = {0};
+    Slice token = {};
 
     if (handshake->session == NULL || !message->has_token || message->token.len == 0)
         return error_set(error, NODE_ERROR_INVALID, "Client did not send a token");

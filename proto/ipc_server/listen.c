@@ -29,7 +29,7 @@ int listen_on_host(const char *host, uint16_t *port, GError **error)
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
-    } bound = {.v6 = {0}};
+    } bound = {.v6 = {}};
     socklen_t size = sizeof bound;
     int on = 1;
 

@@ -103,7 +103,7 @@ static void send_wrapped(RpcPeer *peer, Slice plain)
     message.state = RPC__RPC_SASL__SASL_STATE__WRAP;
     message.has_token = true;
     while (plain.size > 0) {
-        Slice token = {0};
+        Slice token = {};
 
         if (!sasl_session_wrap(peer->handshake.session, &plain, &token, NULL)) {
             peer->stage = STAGE_CLOSED;
@@ -163,7 +163,7 @@ static void *take_message(RpcPeer *peer, Slice *body, const ProtobufCMessageDesc
                           GError **error)
 {
     uint32_t size = 0;
-    Slice bytes = {0};
+    Slice bytes = {};
     void *message = NULL;
 
     if (frame_get_varint(body, &size) && slice_take(body, size, &bytes))
@@ -212,7 +212,7 @@ static bool handle_sasl(RpcPeer *peer, Slice body, Arena *arena, GError **error)
 static bool handle_wrapped(RpcPeer *peer, Slice body, Arena *arena, GError **error)
 {
     const Rpc__RpcSasl *message = take_message(peer, &body, &rpc__rpc_sasl__descriptor, arena, error);
-    Slice plain = {0};
+    Slice plain = {};
 
     if (message == NULL)
         return false;
@@ -341,7 +341,7 @@ static bool handle_next_frame(RpcPeer *peer, RpcBuffer *buffer, bool *handled, G
     uint32_t limit =
         peer->stage == STAGE_HANDSHAKE ? RPC_MAX_HANDSHAKE_FRAME : peer->protocol->max_request_bytes;
     Slice unread = rpc_buffer_peek(buffer);
-    Slice body = {0};
+    Slice body = {};
     uint32_t size = 0;
 
     peer->current = no_echo;

@@ -159,7 +159,7 @@ static bool serve(Connection *connection)
     return g_get_monotonic_time() < connection->deadline_us;
 }
 
-static gboolean dispatch(GSource *source, GSourceFunc callback G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static gboolean dispatch(GSource *source, GSourceFunc, void *)
 {
     Connection *connection = (Connection *)source;
 
@@ -177,7 +177,7 @@ static Connection *find_weakest(RpcServer *server)
 
 static void read_address(Connection *connection)
 {
-    struct sockaddr_storage address = {0};
+    struct sockaddr_storage address = {};
     socklen_t size = sizeof address;
 
     if (getpeername(connection->fd, (struct sockaddr *)&address, &size) < 0 ||

@@ -6,12 +6,12 @@
 #include "tests/fuzz/fuzz.h"
 #include <unistd.h>
 
-static void on_message(Channel *channel, const void *message, void *data G_GNUC_UNUSED)
+static void on_message(Channel *channel, const void *message, void *)
 {
     channel_send(channel, message);
 }
 
-static void on_close(Channel *channel, const GError *why G_GNUC_UNUSED, void *closed)
+static void on_close(Channel *channel, const GError *, void *closed)
 {
     channel_free(channel);
     *(bool *)closed = true;

@@ -14,7 +14,7 @@ static void converse(Security *security, const Rpc__Token *token, Slice input)
     Hdfs__GetServerDefaultsRequest request = HDFS__GET_SERVER_DEFAULTS_REQUEST__INIT;
     RpcCall call = {
         client_id, 0, 0, "protocol", "method", &request.base, &hdfs__get_listing_response__descriptor};
-    const RpcLogin login = {security, &(RpcService){0}, "localhost", &(Caller){.user = "alice"}, token};
+    const RpcLogin login = {security, &(RpcService){}, "localhost", &(Caller){.user = "alice"}, token};
     g_autoptr(GError) error = NULL;
     int ends[2];
 

@@ -4,14 +4,12 @@
 #include "proto/ipc_server/peer.h"
 #include "tests/fuzz/fuzz.h"
 
-static GBytes *get_password(void *data G_GNUC_UNUSED, Slice identifier G_GNUC_UNUSED,
-                            GError **error G_GNUC_UNUSED)
+static GBytes *get_password(void *, Slice, GError **)
 {
     return g_bytes_new_static("secret", 6);
 }
 
-static bool authorize(void *data G_GNUC_UNUSED, Slice identifier G_GNUC_UNUSED,
-                      const char *address G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static bool authorize(void *, Slice, const char *, GError **)
 {
     return true;
 }
@@ -31,7 +29,7 @@ static void start_containers(void *conf, RpcCall *call, const void *message)
     rpc_call_reply(call, message);
 }
 
-static void ignore_output(void *data G_GNUC_UNUSED)
+static void ignore_output(void *)
 {
 }
 
@@ -72,7 +70,7 @@ static Rpc__RpcSasl *exchange(RpcPeer *peer, Rpc__RpcSasl__SaslState state, Slic
 static SaslSession *authenticate(RpcPeer *peer, Protection level)
 {
     SaslSession *session = sasl_session_new_digest_client("", "default", "aWQ=", "c2VjcmV0", level, NULL);
-    Slice token = {0};
+    Slice token = {};
 
     rpc_peer_feed(peer, (Slice){(const uint8_t *)"hrpc\x09\x00\xdf", RPC_PREAMBLE_SIZE}, NULL);
     g_autoptr(Rpc__RpcSasl) offer = exchange(peer, RPC__RPC_SASL__SASL_STATE__NEGOTIATE, token);
@@ -100,7 +98,7 @@ static void feed_as_client(const RpcProtocol *protocol, Slice input)
 static void feed_as_stranger(const RpcProtocol *protocol, Slice input)
 {
     g_autoptr(RpcPeer) peer = rpc_peer_new(protocol, "127.0.0.1", ignore_output, NULL);
-    Slice first = {0};
+    Slice first = {};
 
     slice_take(&input, input.size / 2, &first);
     if (rpc_peer_feed(peer, first, NULL))

@@ -4,7 +4,7 @@
 #include "locfs/archive/zip.h"
 #include "tests/fuzz/fuzz.h"
 
-static bool count(void *total, const void *bytes G_GNUC_UNUSED, size_t size, GError **error G_GNUC_UNUSED)
+static bool count(void *total, const void *, size_t size, GError **)
 {
     *(uint64_t *)total += size;
     return true;

@@ -71,7 +71,7 @@ static void note(Report *report, Verdict verdict, const char *subject, const cha
 
 static void check_kernel(Report *report)
 {
-    struct utsname host = {0};
+    struct utsname host = {};
     g_autofree char *filesystems = NULL;
 
     uname(&host);
@@ -181,7 +181,7 @@ static void check_dir(Report *report, const char *key, const char *dir, const Di
 static void check_dirs(Report *report, const char *key)
 {
     g_auto(GStrv) dirs = layout_get_dirs(report->conf, key, NULL);
-    DiskLimits limits = {0};
+    DiskLimits limits = {};
 
     disk_limits_read(report->conf, &limits, NULL);
     for (char **dir = dirs; dir != NULL && *dir != NULL; dir++)

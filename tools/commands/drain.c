@@ -8,8 +8,8 @@
 #include <sys/file.h>
 #include <sys/mount.h>
 
-#define EXIT_DEADLINE_US (60 * G_TIME_SPAN_SECOND)
-#define EXIT_CHECK_US (10 * G_TIME_SPAN_MILLISECOND)
+constexpr int64_t EXIT_DEADLINE_US = 60 * G_TIME_SPAN_SECOND;
+constexpr int64_t EXIT_CHECK_US = 10 * G_TIME_SPAN_MILLISECOND;
 
 /* A daemon holds its state directory's lock until it has ended. */
 static bool wait_for_exit(const Session *session, const char *program, GError **error)

@@ -13,11 +13,11 @@ static void print_tally(const Tally *tally, bool dry_run)
 
 bool command_evict(Session *session, GError **error)
 {
-    g_auto(Choice) choice = {0};
+    g_auto(Choice) choice = {};
     g_autofree char *to_size = NULL;
     gboolean all = false;
     int64_t target_bytes = 0;
-    Tally tally = {0};
+    Tally tally = {};
     Locfs__Evict evict = LOCFS__EVICT__INIT;
     const GOptionEntry options[] = {
         CHOICE_OPTIONS(&choice),

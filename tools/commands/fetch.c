@@ -154,7 +154,7 @@ static bool release_and_print(Fetch *fetch, GError **error)
 
 bool command_fetch(Session *session, GError **error)
 {
-    g_auto(Wanted) wanted = {0};
+    g_auto(Wanted) wanted = {};
     g_autofree char *holder = g_strdup_printf("nmctl-fetch-%d-%08x", getpid(), g_random_int());
     g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
     Fetch fetch = {session, holder, .ids = ids};

@@ -5,7 +5,7 @@
 
 static Answer *look_up(Session *session, bool is_container, GError **error)
 {
-    g_auto(Choice) choice = {0};
+    g_auto(Choice) choice = {};
     Nmd__List list = NMD__LIST__INIT;
 
     if (!is_container)

@@ -85,7 +85,7 @@ static bool is_running(Session *session, char *container)
            strcmp(((Nmd__Container *)answer->containers->pdata[0])->state, "DONE") != 0;
 }
 
-static gboolean has_name(void *path, void *value G_GNUC_UNUSED, void *name)
+static gboolean has_name(void *path, void *, void *name)
 {
     return strcmp(strrchr(path, '/') + 1, name) == 0;
 }

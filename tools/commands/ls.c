@@ -18,7 +18,7 @@ static bool parse_order(const char *text, Order *order, GError **error)
 
 bool command_ls(Session *session, GError **error)
 {
-    g_auto(Choice) choice = {0};
+    g_auto(Choice) choice = {};
     g_autofree char *sort = NULL;
     gboolean reverse = false;
     Order order = BY_ID;

@@ -3,7 +3,7 @@
 
 static bool set_pinned(Session *session, bool pinned, GError **error)
 {
-    g_auto(Choice) choice = {0};
+    g_auto(Choice) choice = {};
 
     return session_parse(session, NULL, error) && choice_resolve(&choice, session, error) &&
            choice_pin(session, choice.ids, pinned, error);

@@ -67,7 +67,7 @@ static bool check_names_differ(const GPtrArray *links, GError **error)
 
 bool command_run(Session *session, GError **error)
 {
-    g_auto(Wanted) wanted = {0};
+    g_auto(Wanted) wanted = {};
     g_auto(GStrv) settings = NULL;
     Nmd__Run run = NMD__RUN__INIT;
     const GOptionEntry options[] = {

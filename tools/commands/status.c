@@ -6,7 +6,7 @@
 bool command_status(Session *session, GError **error)
 {
     const GOptionEntry options[] = {OPTION_JSON(session), {NULL}};
-    g_auto(NodeStatus) status = {0};
+    g_auto(NodeStatus) status = {};
     g_autoptr(GString) out = g_string_new(NULL);
 
     if (!session_parse(session, options, error) || !session_open(session, error))

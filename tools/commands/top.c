@@ -22,13 +22,13 @@ static volatile sig_atomic_t reading_keys;
 
 static void leave_screen(void)
 {
-    G_GNUC_UNUSED ssize_t written = write(STDOUT_FILENO, LEAVE_SCREEN, sizeof LEAVE_SCREEN - 1);
+    [[maybe_unused]] ssize_t written = write(STDOUT_FILENO, LEAVE_SCREEN, sizeof LEAVE_SCREEN - 1);
 
     if (reading_keys)
         tcsetattr(STDIN_FILENO, TCSANOW, &saved_terminal);
 }
 
-static void on_signal(int number G_GNUC_UNUSED)
+static void on_signal(int)
 {
     leave_screen();
     _exit(0);
@@ -109,7 +109,7 @@ static void append_rates(GString *frame, const Locfs__Status *locfs, Sample *las
 
 static void draw(Session *session, GString *out, bool on_screen, Sample *last)
 {
-    g_auto(NodeStatus) status = {0};
+    g_auto(NodeStatus) status = {};
     g_autoptr(GString) frame = g_string_new(NULL);
     unsigned columns = 0, rows = MAX_ROWS;
 
@@ -145,7 +145,7 @@ bool command_top(Session *session, GError **error)
     g_autoptr(GString) out = g_string_new(NULL);
     int64_t interval_ms = 1000;
     unsigned columns = 0, rows = 0;
-    Sample last = {0};
+    Sample last = {};
     const GOptionEntry options[] = {
         OPTION_TEXT("interval", &interval, "Time between updates (default: 1s)", "TIME"),
         {NULL},

@@ -2,8 +2,8 @@
 #include "tools/commands/commands.h"
 #include "tools/text.h"
 
-#define DEADLINE_US (60 * G_TIME_SPAN_SECOND)
-#define RETRY_US (5 * G_TIME_SPAN_MILLISECOND)
+constexpr int64_t DEADLINE_US = 60 * G_TIME_SPAN_SECOND;
+constexpr int64_t RETRY_US = 5 * G_TIME_SPAN_MILLISECOND;
 
 static Answer *get_status(Session *session, GError **error)
 {

@@ -4,8 +4,8 @@
 
 bool command_verify(Session *session, GError **error)
 {
-    g_auto(Choice) choice = {0};
-    Tally tally = {0};
+    g_auto(Choice) choice = {};
+    Tally tally = {};
     Locfs__Verify verify = LOCFS__VERIFY__INIT;
     const GOptionEntry options[] = {CHOICE_OPTIONS(&choice), OPTION_JSON(session), {NULL}};
 

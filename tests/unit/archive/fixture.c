@@ -71,7 +71,7 @@ const IndexEntry *find_path(const Index *index, const char *path)
     return entry;
 }
 
-static bool collect(void *text, const void *bytes, size_t size, GError **error G_GNUC_UNUSED)
+static bool collect(void *text, const void *bytes, size_t size, GError **)
 {
     g_string_append_len(text, bytes, (gssize)size);
     return true;

@@ -36,12 +36,12 @@ static void assert_refused(const char *members, NodeError code, const char *text
     assert_error(error, code, text);
 }
 
-static void paths_are_cleaned_and_sorted(void **state G_GNUC_UNUSED)
+static void paths_are_cleaned_and_sorted(void **)
 {
     assert_builds("./z=1 /b//./c=2 é=3 B=4 ./", "B=4 b/ b/c=2 z=1 é=3");
 }
 
-static void only_implied_directories_get_the_default_time(void **state G_GNUC_UNUSED)
+static void only_implied_directories_get_the_default_time(void **)
 {
     g_autoptr(Index) index = build("a/b/c=1 a/", NULL);
 
@@ -51,14 +51,14 @@ static void only_implied_directories_get_the_default_time(void **state G_GNUC_UN
     assert_int_equal(index_find(index, find_path(index, "a"), "c"), INDEX_NONE);
 }
 
-static void a_later_member_replaces_an_earlier_one(void **state G_GNUC_UNUSED)
+static void a_later_member_replaces_an_earlier_one(void **)
 {
     assert_builds("a=1 a=2 b=1 b/ c/ c=3 d->x d=4 e->c e/", "a=2 b/ c=3 d=4 e/");
     assert_refused("a/b=1 a=1", NODE_ERROR_INVALID, "not empty");
     assert_refused("a=1 a/b=1", NODE_ERROR_INVALID, "not a directory");
 }
 
-static void a_hard_link_keeps_the_file_that_it_was_made_to(void **state G_GNUC_UNUSED)
+static void a_hard_link_keeps_the_file_that_it_was_made_to(void **)
 {
     g_autoptr(Index) index = build("z=1 y=>z x=>./y z=2 s->t t=>s", NULL);
 
@@ -70,7 +70,7 @@ static void a_hard_link_keeps_the_file_that_it_was_made_to(void **state G_GNUC_U
     assert_refused("d/ a=>d", NODE_ERROR_CORRUPT, "directory");
 }
 
-static void only_a_symlink_that_leads_down_is_followed(void **state G_GNUC_UNUSED)
+static void only_a_symlink_that_leads_down_is_followed(void **)
 {
     assert_builds("lib/ lib64->lib lib64/a=1", "lib/ lib/a=1 lib64->lib");
     assert_refused("d->/tmp d/a=1", NODE_ERROR_INVALID, "outside");
@@ -79,7 +79,7 @@ static void only_a_symlink_that_leads_down_is_followed(void **state G_GNUC_UNUSE
     assert_refused("a/../../b=1", NODE_ERROR_INVALID, "member \"a/../../b\"");
 }
 
-static void the_root_may_be_a_file(void **state G_GNUC_UNUSED)
+static void the_root_may_be_a_file(void **)
 {
     g_autoptr(Index) index = build("=5", NULL);
 
@@ -88,7 +88,7 @@ static void the_root_may_be_a_file(void **state G_GNUC_UNUSED)
     assert_null(index_get(index, 1));
 }
 
-static void limits_are_exact(void **state G_GNUC_UNUSED)
+static void limits_are_exact(void **)
 {
     g_autoptr(GString) deep = g_string_new(NULL);
     g_autofree char *name = g_strnfill(256, 'n');
@@ -102,7 +102,7 @@ static void limits_are_exact(void **state G_GNUC_UNUSED)
     assert_refused(name, NODE_ERROR_LIMIT, "255 bytes");
 }
 
-static void repeated_members_count_towards_the_limit(void **state G_GNUC_UNUSED)
+static void repeated_members_count_towards_the_limit(void **)
 {
     g_autoptr(IndexBuilder) builder = index_builder_new(0);
     g_autoptr(GError) error = NULL;
@@ -115,7 +115,7 @@ static void repeated_members_count_towards_the_limit(void **state G_GNUC_UNUSED)
     assert_error(error, NODE_ERROR_LIMIT, "4000000 entries");
 }
 
-static void stored_bytes_open_at_any_alignment(void **state G_GNUC_UNUSED)
+static void stored_bytes_open_at_any_alignment(void **)
 {
     g_autoptr(Index) index = build("a/b=1", NULL);
     size_t size = 0;
@@ -127,7 +127,7 @@ static void stored_bytes_open_at_any_alignment(void **state G_GNUC_UNUSED)
     assert_tree(opened, -1, "a/ a/b=1");
 }
 
-static void a_malformed_tree_does_not_open(void **state G_GNUC_UNUSED)
+static void a_malformed_tree_does_not_open(void **)
 {
 #define FIELD(number, name) (sizeof(IndexHeader) + (number) * sizeof(IndexEntry) + offsetof(IndexEntry, name))
     static const struct {

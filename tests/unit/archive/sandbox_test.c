@@ -63,7 +63,7 @@ static int run_in_child(bool (*attempt)(void), bool confined)
     return WEXITSTATUS(status);
 }
 
-static void the_sandbox_takes_away_what_a_parser_does_not_need(void **state G_GNUC_UNUSED)
+static void the_sandbox_takes_away_what_a_parser_does_not_need(void **)
 {
     bool (*const attempts[])(void) = {can_open,   can_look_up, can_make_a_socket,
                                       can_signal, can_fork,    can_drop_the_lifeline};
@@ -75,7 +75,7 @@ static void the_sandbox_takes_away_what_a_parser_does_not_need(void **state G_GN
     }
 }
 
-static void closing_the_lifeline_kills_a_busy_child(void **state G_GNUC_UNUSED)
+static void closing_the_lifeline_kills_a_busy_child(void **)
 {
     int lifeline[2], ready[2], status = 0;
     char byte = 0;

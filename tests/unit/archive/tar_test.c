@@ -8,7 +8,7 @@
 
 static const IndexerOptions options = {.format = ARCHIVE_TAR_GZ, .max_expanded_bytes = 32 << 20};
 
-static la_ssize_t collect(struct archive *archive G_GNUC_UNUSED, void *out, const void *bytes, size_t size)
+static la_ssize_t collect(struct archive *, void *out, const void *bytes, size_t size)
 {
     g_byte_array_append(out, bytes, size);
     return (la_ssize_t)size;
@@ -60,7 +60,7 @@ static void assert_refused(Indexer *indexer, const GByteArray *tar, NodeError co
     assert_error(error, code, text);
 }
 
-static void the_suffix_decides_the_format(void **state G_GNUC_UNUSED)
+static void the_suffix_decides_the_format(void **)
 {
     assert_int_equal(archive_format_of("A.TAR.GZ"), ARCHIVE_TAR_GZ);
     assert_int_equal(archive_format_of("a.tgz"), ARCHIVE_TAR_GZ);

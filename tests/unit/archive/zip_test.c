@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #define DOS_TIME(year, month, day, hour, minute) \
-    ((uint32_t)((year)-1980) << 25 | (month) << 21 | (day) << 16 | (hour) << 11 | (minute) << 5)
+    ((uint32_t)((year) - 1980) << 25 | (month) << 21 | (day) << 16 | (hour) << 11 | (minute) << 5)
 #define MAKE_ZIP(...) make_zip((const Member[]){__VA_ARGS__, {NULL}})
 
 enum {

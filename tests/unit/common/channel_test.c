@@ -12,7 +12,7 @@ typedef struct {
     gulong work_us;
 } Ends;
 
-static void on_message(Channel *channel G_GNUC_UNUSED, const void *message, void *data)
+static void on_message(Channel *, const void *message, void *data)
 {
     g_string_append(((Ends *)data)->holders, ((const Locfs__Release *)message)->holder);
     g_usleep(((Ends *)data)->work_us);
@@ -44,7 +44,7 @@ static void expect_close(Ends *ends, NodeError code, const char *holders)
     fd_clear(&ends->peer_fd);
 }
 
-static void messages_sent_before_a_peer_left_are_delivered(void **state G_GNUC_UNUSED)
+static void messages_sent_before_a_peer_left_are_delivered(void **)
 {
     Locfs__Release release = LOCFS__RELEASE__INIT;
     Ends ends;
@@ -60,7 +60,7 @@ static void messages_sent_before_a_peer_left_are_delivered(void **state G_GNUC_U
     expect_close(&ends, NODE_ERROR_UNAVAILABLE, "aa");
 }
 
-static void slow_messages_of_one_peer_do_not_hold_the_loop(void **state G_GNUC_UNUSED)
+static void slow_messages_of_one_peer_do_not_hold_the_loop(void **)
 {
     Locfs__Release release = LOCFS__RELEASE__INIT;
     Ends ends;
@@ -78,7 +78,7 @@ static void slow_messages_of_one_peer_do_not_hold_the_loop(void **state G_GNUC_U
     expect_close(&ends, NODE_ERROR_UNAVAILABLE, "aaa");
 }
 
-static void oversized_message_is_refused_by_its_length(void **state G_GNUC_UNUSED)
+static void oversized_message_is_refused_by_its_length(void **)
 {
     Ends ends;
 
@@ -88,7 +88,7 @@ static void oversized_message_is_refused_by_its_length(void **state G_GNUC_UNUSE
     expect_close(&ends, NODE_ERROR_LIMIT, "");
 }
 
-static void malformed_message_closes_the_channel(void **state G_GNUC_UNUSED)
+static void malformed_message_closes_the_channel(void **)
 {
     Ends ends;
 
@@ -98,7 +98,7 @@ static void malformed_message_closes_the_channel(void **state G_GNUC_UNUSED)
     expect_close(&ends, NODE_ERROR_CORRUPT, "");
 }
 
-static void socket_path_may_be_longer_than_sun_path(void **state G_GNUC_UNUSED)
+static void socket_path_may_be_longer_than_sun_path(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     g_autofree char *long_name = g_strnfill(200, 'd');

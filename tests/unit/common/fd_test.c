@@ -9,7 +9,7 @@ static bool exists(int dir_fd, const char *name)
     return faccessat(dir_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static void removal_copes_with_any_depth_and_mode(void **state G_GNUC_UNUSED)
+static void removal_copes_with_any_depth_and_mode(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     auto_fd int fd = dup(scratch.fd);
@@ -28,7 +28,7 @@ static void removal_copes_with_any_depth_and_mode(void **state G_GNUC_UNUSED)
     assert_false(exists(scratch.fd, "d"));
 }
 
-static void removal_follows_no_symlink(void **state G_GNUC_UNUSED)
+static void removal_follows_no_symlink(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
 
@@ -43,7 +43,7 @@ static void removal_follows_no_symlink(void **state G_GNUC_UNUSED)
     assert_true(exists(scratch.fd, "kept/f"));
 }
 
-static void early_end_of_file_is_an_error(void **state G_GNUC_UNUSED)
+static void early_end_of_file_is_an_error(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     auto_fd int fd = openat(scratch.fd, "f", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -55,7 +55,7 @@ static void early_end_of_file_is_an_error(void **state G_GNUC_UNUSED)
     assert_int_equal(errno, ENODATA);
 }
 
-static void receiver_takes_no_more_descriptors_than_it_has_room_for(void **state G_GNUC_UNUSED)
+static void receiver_takes_no_more_descriptors_than_it_has_room_for(void **)
 {
     int pair[2], received[2] = {-1, -1};
     size_t count = 1;

@@ -24,7 +24,7 @@ static int await_start(GAsyncQueue *started)
     return task == NULL ? -1 : task->name;
 }
 
-static void waiting_jobs_run_by_priority_and_then_by_age(void **state G_GNUC_UNUSED)
+static void waiting_jobs_run_by_priority_and_then_by_age(void **)
 {
     g_autoptr(GAsyncQueue) started = g_async_queue_new();
     g_autoptr(Cancel) gate = cancel_new();
@@ -45,7 +45,7 @@ static void waiting_jobs_run_by_priority_and_then_by_age(void **state G_GNUC_UNU
     pool_free(pool);
 }
 
-static void job_that_hangs_does_not_block_its_lane(void **state G_GNUC_UNUSED)
+static void job_that_hangs_does_not_block_its_lane(void **)
 {
     g_autoptr(GAsyncQueue) started = g_async_queue_new();
     g_autoptr(Cancel) gate = cancel_new();
@@ -69,7 +69,7 @@ static void note_thread(void *data)
     threads[threads[0] != NULL] = g_thread_self();
 }
 
-static void done_runs_on_the_main_loop(void **state G_GNUC_UNUSED)
+static void done_runs_on_the_main_loop(void **)
 {
     GThread *threads[2] = {NULL, NULL};
     Pool *pool = pool_new(1);

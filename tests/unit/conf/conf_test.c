@@ -111,8 +111,7 @@ static void the_way_a_file_was_saved_does_not_matter(void **state)
     assert_value(state, "a", "\xc3\xa9");
 }
 
-static void keep_warning(const char *domain G_GNUC_UNUSED, GLogLevelFlags level G_GNUC_UNUSED,
-                         const char *message, void *warnings)
+static void keep_warning(const char *, GLogLevelFlags, const char *message, void *warnings)
 {
     g_string_append_printf(warnings, "%s\n", message);
 }
@@ -138,7 +137,7 @@ static void deprecated_names_set_the_current_ones(void **state)
     assert_value(state, "a", "hdfs://old/x");
 }
 
-static void variables_expand_as_in_hadoop(void **state G_GNUC_UNUSED)
+static void variables_expand_as_in_hadoop(void **)
 {
     static const char *const cases[][2] = {
         {"${one}-${one}", "1-1"},
@@ -221,7 +220,7 @@ static void nothing_comes_from_entities_or_the_network(void **state)
     assert_refused(state, SITE("<xi:include href='http://127.0.0.1:1/a.xml'/>"), "*:2: *only local files*");
 }
 
-static void typed_values_follow_hadoop(void **state G_GNUC_UNUSED)
+static void typed_values_follow_hadoop(void **)
 {
     g_autoptr(Conf) conf = conf_new_from_pairs("hex", "-0x1F", "zeros", " 010 ", "size", "2G", "real", "1.5f",
                                                "time", "2M", "flag", "TRUE", "list", " a,\n b,,", NULL);

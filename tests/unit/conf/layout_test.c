@@ -16,14 +16,14 @@ static char *get_dirs(const char *value)
     return dirs != NULL ? g_strjoinv("|", dirs) : NULL;
 }
 
-static void dirs_are_plain_distinct_paths(void **state G_GNUC_UNUSED)
+static void dirs_are_plain_distinct_paths(void **)
 {
     g_autofree char *dirs = get_dirs("file:///a/, file:/b%20c,\n//a,/d/./e/../f");
 
     assert_string_equal(dirs, "/a|/b%20c|/d/f");
 }
 
-static void dirs_that_programs_could_disagree_on_are_refused(void **state G_GNUC_UNUSED)
+static void dirs_that_programs_could_disagree_on_are_refused(void **)
 {
     assert_null(get_dirs("/a,relative"));
     assert_null(get_dirs("hdfs://host/a"));
@@ -31,7 +31,7 @@ static void dirs_that_programs_could_disagree_on_are_refused(void **state G_GNUC
     assert_null(get_dirs(" , "));
 }
 
-static void a_state_dir_has_one_daemon_and_no_other_writer(void **state G_GNUC_UNUSED)
+static void a_state_dir_has_one_daemon_and_no_other_writer(void **)
 {
     g_autofree char *dir = g_dir_make_tmp("layout-test-XXXXXX", NULL);
     g_autoptr(Conf) conf = conf_new_from_pairs("hadoop.tmp.dir", dir, NULL);

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-static void the_manager_gets_the_state_and_the_descriptors(void **state G_GNUC_UNUSED)
+static void the_manager_gets_the_state_and_the_descriptors(void **)
 {
     struct sockaddr_un address = {AF_UNIX};
     socklen_t size = sizeof address;
@@ -29,7 +29,7 @@ static void the_manager_gets_the_state_and_the_descriptors(void **state G_GNUC_U
     assert_int_equal(n_fds, 1);
 }
 
-static void stored_descriptors_are_found_by_name_in_their_own_process(void **state G_GNUC_UNUSED)
+static void stored_descriptors_are_found_by_name_in_their_own_process(void **)
 {
     g_autofree char *pid = g_strdup_printf("%d", getpid());
 

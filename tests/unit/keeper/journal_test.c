@@ -38,7 +38,7 @@ static void assert_replays(Ledger *ledger, const char *expected)
     assert_string_equal(names->str, expected);
 }
 
-static void unanswered_requests_come_back_oldest_first(void **state G_GNUC_UNUSED)
+static void unanswered_requests_come_back_oldest_first(void **)
 {
     g_autoptr(Ledger) ledger = new_ledger();
     g_autoptr(Journal) journal = journal_new(ledger);
@@ -52,7 +52,7 @@ static void unanswered_requests_come_back_oldest_first(void **state G_GNUC_UNUSE
     assert_replays(ledger, "bc");
 }
 
-static void request_that_was_only_read_comes_back(void **state G_GNUC_UNUSED)
+static void request_that_was_only_read_comes_back(void **)
 {
     g_autoptr(Ledger) ledger = new_ledger();
 
@@ -62,7 +62,7 @@ static void request_that_was_only_read_comes_back(void **state G_GNUC_UNUSED)
     assert_replays(ledger, "a");
 }
 
-static void answered_request_in_an_inbox_does_not_come_back(void **state G_GNUC_UNUSED)
+static void answered_request_in_an_inbox_does_not_come_back(void **)
 {
     g_autoptr(Ledger) ledger = new_ledger();
     g_autoptr(Journal) journal = journal_new(ledger);
@@ -73,7 +73,7 @@ static void answered_request_in_an_inbox_does_not_come_back(void **state G_GNUC_
     assert_replays(ledger, "");
 }
 
-static void requests_without_an_answer_take_no_slot(void **state G_GNUC_UNUSED)
+static void requests_without_an_answer_take_no_slot(void **)
 {
     g_autoptr(Ledger) ledger = new_ledger();
     g_autoptr(Journal) journal = journal_new(ledger);
@@ -85,7 +85,7 @@ static void requests_without_an_answer_take_no_slot(void **state G_GNUC_UNUSED)
     assert_int_equal(ledger_count_slots(ledger), 0);
 }
 
-static void slots_are_used_again(void **state G_GNUC_UNUSED)
+static void slots_are_used_again(void **)
 {
     g_autoptr(Ledger) ledger = new_ledger();
     g_autoptr(Journal) journal = journal_new(ledger);
@@ -98,7 +98,7 @@ static void slots_are_used_again(void **state G_GNUC_UNUSED)
     assert_int_equal(ledger_count_slots(ledger), 2);
 }
 
-static void ledger_of_another_format_is_refused(void **state G_GNUC_UNUSED)
+static void ledger_of_another_format_is_refused(void **)
 {
     auto_fd int fd = ledger_create(NULL);
     const uint32_t version = LEDGER_VERSION + 1;

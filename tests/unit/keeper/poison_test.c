@@ -19,19 +19,19 @@ enum {
     START_TIMEOUT_MS = 60000,
 };
 
-static void on_lookup(fuse_req_t request, fuse_ino_t parent G_GNUC_UNUSED, const char *name)
+static void on_lookup(fuse_req_t request, fuse_ino_t, const char *name)
 {
     if (g_str_equal(name, "poison"))
         _exit(EXIT_FAILURE);
     fuse_reply_err(request, ENODATA);
 }
 
-static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file G_GNUC_UNUSED)
+static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *)
 {
     fuse_reply_attr(request, &(struct stat){.st_ino = inode, .st_mode = S_IFDIR | 0755, .st_nlink = 1}, 0);
 }
 
-int locfs_worker_run(const Conf *conf G_GNUC_UNUSED, Grant *grant)
+int locfs_worker_run(const Conf *, Grant *grant)
 {
     static const struct fuse_lowlevel_ops ops = {.lookup = on_lookup, .getattr = on_getattr};
 
@@ -94,12 +94,12 @@ static void check_containment(const char *resend)
     assert_int_equal(status, 0);
 }
 
-static void resent_request_that_crashes_every_worker_costs_only_its_process(void **state G_GNUC_UNUSED)
+static void resent_request_that_crashes_every_worker_costs_only_its_process(void **)
 {
     check_containment("true");
 }
 
-static void replayed_request_that_crashes_every_worker_costs_only_its_process(void **state G_GNUC_UNUSED)
+static void replayed_request_that_crashes_every_worker_costs_only_its_process(void **)
 {
     check_containment("false");
 }

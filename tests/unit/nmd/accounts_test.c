@@ -26,13 +26,13 @@ static const char *decide(const char *rules, const char *limit_users, const char
     return scratch_read("answer");
 }
 
-static void limited_users_all_run_as_the_local_user(void **state G_GNUC_UNUSED)
+static void limited_users_all_run_as_the_local_user(void **)
 {
     assert_string_equal(decide(DEFAULTS, "true", "alice"), "nobody");
     assert_contains(decide(DEFAULTS, "true", "-alice"), "Invalid user name");
 }
 
-static void root_unknown_system_and_banned_users_are_refused(void **state G_GNUC_UNUSED)
+static void root_unknown_system_and_banned_users_are_refused(void **)
 {
     assert_contains(decide("min.user.id=0\nallowed.system.users=root", "false", "root"),
                     "root is not allowed");
@@ -43,7 +43,7 @@ static void root_unknown_system_and_banned_users_are_refused(void **state G_GNUC
     assert_string_equal(decide("allowed.system.users=x,daemon", "false", "daemon"), "daemon");
 }
 
-static void rules_are_read_however_they_were_saved(void **state G_GNUC_UNUSED)
+static void rules_are_read_however_they_were_saved(void **)
 {
     static const char *const files[] = {
         "\xef\xbb\xbf"
@@ -59,14 +59,14 @@ static void rules_are_read_however_they_were_saved(void **state G_GNUC_UNUSED)
         assert_contains(decide(files[i], "false", "nobody"), "is banned");
 }
 
-static void the_first_value_of_a_key_counts(void **state G_GNUC_UNUSED)
+static void the_first_value_of_a_key_counts(void **)
 {
     assert_contains(decide("min.user.id=500\nmin.user.id=0", "false", "daemon"), "minimum allowed 500");
     assert_contains(decide("banned.users=#none\nbanned.users=nobody\nbanned.users=x", "false", "nobody"),
                     "is banned");
 }
 
-static void missing_malformed_or_writable_rules_refuse_everyone(void **state G_GNUC_UNUSED)
+static void missing_malformed_or_writable_rules_refuse_everyone(void **)
 {
     assert_contains(decide(NULL, "true", "alice"), RULES " (or set");
     assert_contains(decide("\nmin.user.id=many", "true", "alice"), RULES ":2: min.user.id");

@@ -40,7 +40,7 @@ static void assert_plan(const NmCgroups *cgroups, bool opportunistic, const char
     assert_string_equal(text->str, expected);
 }
 
-static void v2_has_one_group_below_a_delegated_hierarchy(void **state G_GNUC_UNUSED)
+static void v2_has_one_group_below_a_delegated_hierarchy(void **)
 {
     scratch_write("v2/cgroup.controllers", "cpuset cpu io memory\n");
     scratch_write("v2/cgroup.subtree_control", "memory\n");
@@ -54,7 +54,7 @@ static void v2_has_one_group_below_a_delegated_hierarchy(void **state G_GNUC_UNU
         "v2/hadoop-yarn/c1 memory.max=10485760 cpu.weight=200 memory.low=9437184 memory.swap.max=0\n");
 }
 
-static void v1_has_a_group_for_each_controller_and_opportunistic_ones_yield(void **state G_GNUC_UNUSED)
+static void v1_has_a_group_for_each_controller_and_opportunistic_ones_yield(void **)
 {
     g_autoptr(NmCgroups) cgroups = open_cgroups("cgroup set cgroup rw,cpuset 0 0\ncgroup2 v2 cgroup2 rw 0 0\n"
                                                 "cgroup cpu cgroup rw,cpu,cpuacct 0 0\n"
@@ -66,7 +66,7 @@ static void v1_has_a_group_for_each_controller_and_opportunistic_ones_yield(void
                 "memory.swappiness=100\ncpu/hadoop-yarn/c1 cpu.shares=2\n");
 }
 
-static void missing_controller_is_refused_by_its_key(void **state G_GNUC_UNUSED)
+static void missing_controller_is_refused_by_its_key(void **)
 {
     GError *error = NULL;
 
@@ -74,7 +74,7 @@ static void missing_controller_is_refused_by_its_key(void **state G_GNUC_UNUSED)
     assert_error_says(&error, NM_KEY "resource.cpu.enabled");
 }
 
-static void v2_kill_at_the_limit_is_told_from_mere_pressure(void **state G_GNUC_UNUSED)
+static void v2_kill_at_the_limit_is_told_from_mere_pressure(void **)
 {
     Nmd__Cgroup group = NMD__CGROUP__INIT, *groups = &group;
 

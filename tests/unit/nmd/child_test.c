@@ -57,12 +57,12 @@ static void check_capabilities_as(unsigned id)
     assert_string_equal(scratch_read("sets"), "0000000000000000\n");
 }
 
-static void ambient_capabilities_do_not_reach_the_container(void **state G_GNUC_UNUSED)
+static void ambient_capabilities_do_not_reach_the_container(void **)
 {
     check_capabilities_as(1000);
 }
 
-static void root_of_a_private_namespace_does_not_regain_capabilities(void **state G_GNUC_UNUSED)
+static void root_of_a_private_namespace_does_not_regain_capabilities(void **)
 {
     check_capabilities_as(0);
 }

@@ -20,7 +20,7 @@ static bool has_asked(const char *request)
     return strstr(rig.locfs->log->str, request) != NULL;
 }
 
-static void modules_hear_a_whole_life_in_order(void **state G_GNUC_UNUSED)
+static void modules_hear_a_whole_life_in_order(void **)
 {
     rig_boot();
     rig_start("c1", (Job){"true", "f", "ready:/dev/null", .service_data = "secret"});
@@ -35,7 +35,7 @@ static void modules_hear_a_whole_life_in_order(void **state G_GNUC_UNUSED)
     assert_string_equal(rig.locfs->log->str, "acquire c1\nrelease c1\nclose " APPLICATION "\n");
 }
 
-static void held_application_finishes_only_when_released(void **state G_GNUC_UNUSED)
+static void held_application_finishes_only_when_released(void **)
 {
     rig_boot();
     NmApplication *application = rig_start("c1", (Job){"sleep 600"})->application;
@@ -53,7 +53,7 @@ static void held_application_finishes_only_when_released(void **state G_GNUC_UNU
     assert_false(exists("ran"));
 }
 
-static void container_has_directories_on_every_good_disk_until_it_ends(void **state G_GNUC_UNUSED)
+static void container_has_directories_on_every_good_disk_until_it_ends(void **)
 {
     rig_configure("default-container-executor.log-dirs.permissions", "775");
     rig_boot();
@@ -67,7 +67,7 @@ static void container_has_directories_on_every_good_disk_until_it_ends(void **st
     assert_true(exists(rig_find("c1")->log_dir));
 }
 
-static void bad_disks_take_no_work_and_too_many_fail_the_launch(void **state G_GNUC_UNUSED)
+static void bad_disks_take_no_work_and_too_many_fail_the_launch(void **)
 {
     g_autofree char *expected = g_strdup_printf("%s %s\n", scratch_path("local1" APPLICATION_DIR),
                                                 scratch_path("logs0/" APPLICATION "/c1"));
@@ -85,7 +85,7 @@ static void bad_disks_take_no_work_and_too_many_fail_the_launch(void **state G_G
     assert_contains(rig_find("c2")->diagnostics->str, "2/2 log-dirs have errors");
 }
 
-static void failure_shows_the_end_of_the_newest_error_log(void **state G_GNUC_UNUSED)
+static void failure_shows_the_end_of_the_newest_error_log(void **)
 {
     rig_boot();
     rig_start(
@@ -102,7 +102,7 @@ static void failure_shows_the_end_of_the_newest_error_log(void **state G_GNUC_UN
     assert_true(strstr(diagnostics, "FIRST") == NULL && g_utf8_validate(diagnostics, -1, NULL));
 }
 
-static void error_log_that_is_a_symlink_is_not_read(void **state G_GNUC_UNUSED)
+static void error_log_that_is_a_symlink_is_not_read(void **)
 {
     scratch_write("secret", "SECRET");
     rig_boot();
@@ -119,7 +119,7 @@ static int stop_when_ready(const char *id, const char *command)
     return rig_wait(id);
 }
 
-static void stop_is_reported_unless_the_process_has_a_code_of_its_own(void **state G_GNUC_UNUSED)
+static void stop_is_reported_unless_the_process_has_a_code_of_its_own(void **)
 {
     rig_configure("sleep-delay-before-sigkill.ms", "60000");
     rig_boot();
@@ -128,7 +128,7 @@ static void stop_is_reported_unless_the_process_has_a_code_of_its_own(void **sta
     assert_int_equal(stop_when_ready("c3", "trap 'exit 0' TERM; touch $T/c3; " AWAIT_GO), 0);
 }
 
-static void stop_at_each_step_of_a_launch_ends_the_container(void **state G_GNUC_UNUSED)
+static void stop_at_each_step_of_a_launch_ends_the_container(void **)
 {
     rig_boot();
     for (int steps = 0; steps < 20; steps++) {
@@ -144,7 +144,7 @@ static void stop_at_each_step_of_a_launch_ends_the_container(void **state G_GNUC
     rig_await(g_hash_table_size(rig.node->processes.by_name) == 0);
 }
 
-static void failed_resource_or_application_dir_fails_before_launch(void **state G_GNUC_UNUSED)
+static void failed_resource_or_application_dir_fails_before_launch(void **)
 {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
     rig_boot();
@@ -162,7 +162,7 @@ static void failed_resource_or_application_dir_fails_before_launch(void **state 
     assert_int_equal(rig_wait("c3"), 0);
 }
 
-static void lost_resource_kills_without_a_chance_to_exit_and_is_never_retried(void **state G_GNUC_UNUSED)
+static void lost_resource_kills_without_a_chance_to_exit_and_is_never_retried(void **)
 {
     Nmd__Retry retry = NMD__RETRY__INIT;
 
@@ -179,7 +179,7 @@ static void lost_resource_kills_without_a_chance_to_exit_and_is_never_retried(vo
     rig_await(has_asked("killed 7\nrelease c1\n"));
 }
 
-static void new_worker_is_told_what_is_held_and_what_is_awaited(void **state G_GNUC_UNUSED)
+static void new_worker_is_told_what_is_held_and_what_is_awaited(void **)
 {
     rig_boot();
     rig_start("running", (Job){AWAIT_GO, "f", "ready:/dev/null"});
@@ -200,7 +200,7 @@ static bool is_healthy(void)
     return problem == NULL;
 }
 
-static void node_is_unhealthy_while_locfs_stays_away(void **state G_GNUC_UNUSED)
+static void node_is_unhealthy_while_locfs_stays_away(void **)
 {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
     g_string_append(rig.site, "<property><name>nmd.locfs.timeout-ms</name><value>20</value></property>");
@@ -213,7 +213,7 @@ static void node_is_unhealthy_while_locfs_stays_away(void **state G_GNUC_UNUSED)
     rig_await(is_healthy());
 }
 
-static void retries_follow_the_count_and_the_listed_codes(void **state G_GNUC_UNUSED)
+static void retries_follow_the_count_and_the_listed_codes(void **)
 {
     Nmd__Retry retry = NMD__RETRY__INIT;
 
@@ -234,7 +234,7 @@ static void retries_follow_the_count_and_the_listed_codes(void **state G_GNUC_UN
     assert_string_equal(scratch_read("signal"), "x\n");
 }
 
-static void failures_outside_the_window_do_not_count(void **state G_GNUC_UNUSED)
+static void failures_outside_the_window_do_not_count(void **)
 {
     Nmd__Retry retry = NMD__RETRY__INIT;
 
@@ -264,7 +264,7 @@ static NmContainer *start_first_version(void)
     return rig_find("c1");
 }
 
-static void upgrade_can_be_restarted_and_rolled_back_once(void **state G_GNUC_UNUSED)
+static void upgrade_can_be_restarted_and_rolled_back_once(void **)
 {
     NmContainer *container = start_first_version();
     GError *error = NULL;
@@ -281,7 +281,7 @@ static void upgrade_can_be_restarted_and_rolled_back_once(void **state G_GNUC_UN
     assert_error_says(&error, "Nothing to rollback to");
 }
 
-static void failed_upgrade_rolls_back_unless_it_is_committed(void **state G_GNUC_UNUSED)
+static void failed_upgrade_rolls_back_unless_it_is_committed(void **)
 {
     NmContainer *container = start_first_version();
 
@@ -294,7 +294,7 @@ static void failed_upgrade_rolls_back_unless_it_is_committed(void **state G_GNUC
     assert_int_equal(rig_wait("c1"), 9);
 }
 
-static void upgrade_whose_resource_fails_leaves_the_process_alone(void **state G_GNUC_UNUSED)
+static void upgrade_whose_resource_fails_leaves_the_process_alone(void **)
 {
     NmContainer *container = start_first_version();
     pid_t pid = container->pid;
@@ -318,7 +318,7 @@ static const NmFetch *localize(NmContainer *container, const char *link, const c
     return fetch;
 }
 
-static void localize_adds_links_keeps_existing_ones_and_survives_failure(void **state G_GNUC_UNUSED)
+static void localize_adds_links_keeps_existing_ones_and_survives_failure(void **)
 {
     NmContainer *container = start_first_version();
 
@@ -335,7 +335,7 @@ static void localize_adds_links_keeps_existing_ones_and_survives_failure(void **
     assert_int_equal(container->state, NM_STATE_RUNNING);
 }
 
-static void added_link_is_made_with_the_users_rights(void **state G_GNUC_UNUSED)
+static void added_link_is_made_with_the_users_rights(void **)
 {
     if (geteuid() != 0)
         skip();
@@ -350,7 +350,7 @@ static void added_link_is_made_with_the_users_rights(void **state G_GNUC_UNUSED)
     assert_contains(fetch->error, "Permission denied");
 }
 
-static void added_resources_share_one_limit_on_their_size(void **state G_GNUC_UNUSED)
+static void added_resources_share_one_limit_on_their_size(void **)
 {
     NmContainer *container = start_first_version();
     g_autofree char *name = g_strnfill(9 << 20, 'x');
@@ -365,7 +365,7 @@ static void added_resources_share_one_limit_on_their_size(void **state G_GNUC_UN
     nm_message_free(context);
 }
 
-static void without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused(void **state G_GNUC_UNUSED)
+static void without_a_queue_guaranteed_overcommits_and_opportunistic_is_refused(void **)
 {
     rig_boot();
     rig_start("big", (Job){"true", .memory_mb = 1 << 20});
@@ -379,7 +379,7 @@ static void start_sized(const char *id, bool opportunistic)
     rig_start(id, (Job){AWAIT_GO, .memory_mb = 100, .opportunistic = opportunistic});
 }
 
-static void guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded(void **state G_GNUC_UNUSED)
+static void guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded(void **)
 {
     rig_configure("resource.memory-mb", "200");
     rig_configure("opportunistic-containers-max-queue-length", "1");
@@ -400,7 +400,7 @@ static void guaranteed_kills_the_newest_opportunistic_and_the_queue_is_bounded(v
     assert_int_equal(rig_wait("queued"), 0);
 }
 
-static void queue_by_resources_takes_what_fits_and_yields_to_guaranteed(void **state G_GNUC_UNUSED)
+static void queue_by_resources_takes_what_fits_and_yields_to_guaranteed(void **)
 {
     rig_configure("resource.memory-mb", "100");
     rig_configure("opportunistic-containers-queue-policy", "BY_RESOURCES");
@@ -415,7 +415,7 @@ static void queue_by_resources_takes_what_fits_and_yields_to_guaranteed(void **s
     rig_await(has_heard("guaranteed launched"));
 }
 
-static void resource_managers_limit_does_not_open_a_queue(void **state G_GNUC_UNUSED)
+static void resource_managers_limit_does_not_open_a_queue(void **)
 {
     rig_configure("resource.memory-mb", "50");
     rig_boot();
@@ -425,7 +425,7 @@ static void resource_managers_limit_does_not_open_a_queue(void **state G_GNUC_UN
     assert_int_equal(rig_find("guaranteed")->state, NM_STATE_RUNNING);
 }
 
-static void resource_managers_limit_sheds_only_those_that_wait_beyond_it(void **state G_GNUC_UNUSED)
+static void resource_managers_limit_sheds_only_those_that_wait_beyond_it(void **)
 {
     rig_configure("resource.memory-mb", "100");
     rig_configure("opportunistic-containers-max-queue-length", "5");
@@ -444,7 +444,7 @@ static void resource_managers_limit_sheds_only_those_that_wait_beyond_it(void **
     assert_int_equal(rig_find("older")->state, NM_STATE_SCHEDULED);
 }
 
-static void promotion_needs_a_newer_version_and_takes_its_place(void **state G_GNUC_UNUSED)
+static void promotion_needs_a_newer_version_and_takes_its_place(void **)
 {
     Nmd__Allocation promoted = NMD__ALLOCATION__INIT;
     GError *error = NULL;
@@ -465,7 +465,7 @@ static void promotion_needs_a_newer_version_and_takes_its_place(void **state G_G
     rig_await(has_heard("queued launched"));
 }
 
-static void container_over_a_limit_is_killed_and_its_neighbour_is_not(void **state G_GNUC_UNUSED)
+static void container_over_a_limit_is_killed_and_its_neighbour_is_not(void **)
 {
     rig_configure("resource.memory.enforced", "false");
     rig_configure("vmem-check-enabled", "false");
@@ -487,7 +487,7 @@ static void container_over_a_limit_is_killed_and_its_neighbour_is_not(void **sta
     assert_int_equal(rig_find("modest")->state, NM_STATE_RUNNING);
 }
 
-static void bad_requests_are_refused_with_the_cause(void **state G_GNUC_UNUSED)
+static void bad_requests_are_refused_with_the_cause(void **)
 {
     g_autofree char *huge = g_strnfill(17 << 20, 'x');
     GError *error = NULL;
@@ -505,7 +505,7 @@ static void bad_requests_are_refused_with_the_cause(void **state G_GNUC_UNUSED)
     assert_error_says(&error, "draining");
 }
 
-int main(int argc G_GNUC_UNUSED, char **argv)
+int main(int, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(modules_hear_a_whole_life_in_order),

@@ -18,7 +18,7 @@ static bool make_link(const char *name, const char *target, GError **error)
     return nm_link_make(scratch_path("work"), name, scratch_path(target), true, NULL, error);
 }
 
-static void links_get_parents_replace_files_and_enter_directories(void **state G_GNUC_UNUSED)
+static void links_get_parents_replace_files_and_enter_directories(void **)
 {
     scratch_write("cache/one", "1");
     scratch_write("cache/two", "2");
@@ -30,7 +30,7 @@ static void links_get_parents_replace_files_and_enter_directories(void **state G
     assert_string_equal(scratch_read("work/tmp/one"), "1");
 }
 
-static void wildcard_links_children_into_the_working_directory(void **state G_GNUC_UNUSED)
+static void wildcard_links_children_into_the_working_directory(void **)
 {
     GError *error = NULL;
 
@@ -61,7 +61,7 @@ static bool can_open(const Account *account, const char *relative)
     return fd >= 0;
 }
 
-static void only_the_users_own_regular_files_open_and_by_no_detour(void **state G_GNUC_UNUSED)
+static void only_the_users_own_regular_files_open_and_by_no_detour(void **)
 {
     g_autoptr(Account) account = make_user();
 
@@ -75,7 +75,7 @@ static void only_the_users_own_regular_files_open_and_by_no_detour(void **state 
     assert_false(can_open(account, "mine/fifo"));
 }
 
-static void deletion_has_only_the_users_rights_and_root_gets_its_own_back(void **state G_GNUC_UNUSED)
+static void deletion_has_only_the_users_rights_and_root_gets_its_own_back(void **)
 {
     g_autoptr(Account) account = make_user();
 
@@ -103,7 +103,7 @@ int unlinkat(int fd, const char *name, int flag)
 }
 
 /* locfs deletes an application's directory as root, while a stray process of its user may still change it. */
-static void symlink_swapped_in_during_deletion_is_not_followed(void **state G_GNUC_UNUSED)
+static void symlink_swapped_in_during_deletion_is_not_followed(void **)
 {
     scratch_write("kept/precious", "1");
     scratch_write("doomed/a/file", "");

@@ -32,13 +32,13 @@ static void check_shape(const Machine *machine)
         assert_non_null(machine->event_names[event]);
 }
 
-static void every_state_is_reachable_and_leads_to_a_final_one(void **state G_GNUC_UNUSED)
+static void every_state_is_reachable_and_leads_to_a_final_one(void **)
 {
     check_shape(&nm_container_machine);
     check_shape(&nm_application_machine);
 }
 
-static void kill_and_lost_resource_are_accepted_at_rest_and_never_lead_to_a_launch(void **state G_GNUC_UNUSED)
+static void kill_and_lost_resource_are_accepted_at_rest_and_never_lead_to_a_launch(void **)
 {
     static const NmEvent events[] = {NM_EVENT_KILL, NM_EVENT_RESOURCE_LOST};
 
@@ -53,7 +53,7 @@ static void kill_and_lost_resource_are_accepted_at_rest_and_never_lead_to_a_laun
     }
 }
 
-static void state_with_a_process_accepts_every_way_that_it_can_end(void **state G_GNUC_UNUSED)
+static void state_with_a_process_accepts_every_way_that_it_can_end(void **)
 {
     static const NmContainerState states[] = {NM_STATE_RUNNING, NM_STATE_REINITIALIZING,
                                               NM_STATE_REINITIALIZING_AWAITING_KILL, NM_STATE_KILLING};

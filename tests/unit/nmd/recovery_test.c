@@ -20,13 +20,12 @@ static NmContainer *start_and_await(const char *id, Job job)
     return container;
 }
 
-static void count_key(const char *key G_GNUC_UNUSED, const void *value G_GNUC_UNUSED,
-                      size_t size G_GNUC_UNUSED, void *count)
+static void count_key(const char *, const void *, size_t, void *count)
 {
     ++*(int *)count;
 }
 
-static void exit_codes_are_true_whether_they_come_during_or_after_the_restart(void **state G_GNUC_UNUSED)
+static void exit_codes_are_true_whether_they_come_during_or_after_the_restart(void **)
 {
     rig_boot();
     start_and_await("later",
@@ -75,7 +74,7 @@ static void set_flag(const GError *error, void *flag)
     *(bool *)flag = error == NULL;
 }
 
-static void crash_at_each_step_of_a_launch_runs_an_acknowledged_command_once(void **state G_GNUC_UNUSED)
+static void crash_at_each_step_of_a_launch_runs_an_acknowledged_command_once(void **)
 {
     for (int steps = 0; steps < 20; steps++) {
         g_autofree char *id = g_strdup_printf("c%d", steps);
@@ -99,7 +98,7 @@ static void crash_at_each_step_of_a_launch_runs_an_acknowledged_command_once(voi
     }
 }
 
-static void localizing_queued_and_stopped_containers_resume(void **state G_GNUC_UNUSED)
+static void localizing_queued_and_stopped_containers_resume(void **)
 {
     rig_configure("resource.memory-mb", "100");
     rig_configure("opportunistic-containers-max-queue-length", "1");
@@ -119,7 +118,7 @@ static void localizing_queued_and_stopped_containers_resume(void **state G_GNUC_
     assert_int_equal(rig_wait("localizing"), 1);
 }
 
-static void upgrade_and_its_way_back_survive(void **state G_GNUC_UNUSED)
+static void upgrade_and_its_way_back_survive(void **)
 {
     Nmd__Context *context = rig_make_context((Job){"echo two >>$T/c1; exit 1", "f", "slow:/new"});
 
@@ -136,7 +135,7 @@ static void upgrade_and_its_way_back_survive(void **state G_GNUC_UNUSED)
     rig_await_file("c1", "/old\ntwo\n/old\n");
 }
 
-static void result_is_kept_until_forgotten_and_the_store_ends_empty(void **state G_GNUC_UNUSED)
+static void result_is_kept_until_forgotten_and_the_store_ends_empty(void **)
 {
     int n_keys = 0;
 
@@ -165,7 +164,7 @@ static void result_is_kept_until_forgotten_and_the_store_ends_empty(void **state
     assert_int_equal(n_keys, 0);
 }
 
-static void finishing_application_can_be_held_again(void **state G_GNUC_UNUSED)
+static void finishing_application_can_be_held_again(void **)
 {
     rig.holds_ended_applications = true;
     rig_boot();
@@ -179,7 +178,7 @@ static void finishing_application_can_be_held_again(void **state G_GNUC_UNUSED)
     rig_await(nm_node_find_application(rig.node, APPLICATION) == NULL);
 }
 
-static void container_that_the_new_node_does_not_recover_is_killed(void **state G_GNUC_UNUSED)
+static void container_that_the_new_node_does_not_recover_is_killed(void **)
 {
     rig_boot();
     pid_t pid = start_and_await("c1", (Job){"trap '' TERM; touch $T/c1; sleep 600"})->pid;
@@ -192,7 +191,7 @@ static void container_that_the_new_node_does_not_recover_is_killed(void **state 
     rig_await(!is_alive(pid) && rmdir("state/nmd/run") == 0);
 }
 
-static void killed_parent_loses_the_code_but_no_process(void **state G_GNUC_UNUSED)
+static void killed_parent_loses_the_code_but_no_process(void **)
 {
     rig_boot();
     NmContainer *container = start_and_await(
@@ -215,14 +214,14 @@ static void reboot_under_a_container(void)
     assert_int_equal(rename(live_file, "state/nmd/store-of-the-last-boot"), 0);
 }
 
-static void after_a_reboot_nothing_is_launched_again(void **state G_GNUC_UNUSED)
+static void after_a_reboot_nothing_is_launched_again(void **)
 {
     reboot_under_a_container();
     rig_boot();
     assert_int_equal(rig_wait("c1"), NM_EXIT_LOST);
 }
 
-static void reboot_is_remembered_until_a_start_has_acted_on_it(void **state G_GNUC_UNUSED)
+static void reboot_is_remembered_until_a_start_has_acted_on_it(void **)
 {
     g_autofree char *boot_id = nm_boot_id_read();
 
@@ -239,7 +238,7 @@ static void reboot_is_remembered_until_a_start_has_acted_on_it(void **state G_GN
     assert_int_equal(rig_wait("c2"), 42);
 }
 
-int main(int argc G_GNUC_UNUSED, char **argv)
+int main(int, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(exit_codes_are_true_whether_they_come_during_or_after_the_restart),

@@ -9,14 +9,13 @@ enum {
 
 Rig rig;
 
-static void on_service_data(void *state, const char *service, NmApplication *application G_GNUC_UNUSED,
-                            GBytes *data)
+static void on_service_data(void *state, const char *service, NmApplication *, GBytes *data)
 {
     g_string_append_printf(state, "%s got %.*s\n", service, (int)g_bytes_get_size(data),
                            (const char *)g_bytes_get_data(data, NULL));
 }
 
-static bool start_observer(NmNode *node, void **state, GError **error G_GNUC_UNUSED)
+static bool start_observer(NmNode *node, void **state, GError **)
 {
     g_autoptr(GBytes) metadata = g_bytes_new_static("port", 4);
 
@@ -95,7 +94,7 @@ void rig_boot(void)
     rig_await(nm_node_get_phase(rig.node) == NM_PHASE_RUNNING);
 }
 
-static gboolean take_pause(void *data G_GNUC_UNUSED)
+static gboolean take_pause(void *)
 {
     g_usleep(TICK_MS * G_TIME_SPAN_MILLISECOND);
     return G_SOURCE_CONTINUE;

@@ -7,7 +7,7 @@
 static char *root;
 static GPtrArray *strings;
 
-int scratch_set_up(void **state G_GNUC_UNUSED)
+int scratch_set_up(void **)
 {
     umask(022);
     root = g_dir_make_tmp("nmd-unit-XXXXXX", NULL);
@@ -15,7 +15,7 @@ int scratch_set_up(void **state G_GNUC_UNUSED)
     return root != NULL && chmod(root, 0755) == 0 ? chdir(root) : -1;
 }
 
-int scratch_tear_down(void **state G_GNUC_UNUSED)
+int scratch_tear_down(void **)
 {
     bool removed = chdir("/") == 0 && fd_remove_tree(AT_FDCWD, root, NULL);
 

@@ -20,7 +20,7 @@ static char *write_script(const Case *given, GPtrArray *seed)
     g_autoptr(NmEnvironment) node = nm_environment_new();
     Nmd__Variable variables[MAX_ITEMS], *list[MAX_ITEMS];
     Nmd__Context context = NMD__CONTEXT__INIT;
-    NmEnvironmentRules rules = {0};
+    NmEnvironmentRules rules = {};
 
     for (const char *const *pair = given->env; *pair != NULL; pair += 2) {
         Nmd__Variable *variable = &variables[context.n_env];
@@ -62,19 +62,19 @@ static const char *run(Case given)
     return g_str_has_prefix(logged, preamble) ? logged + strlen(preamble) : "(not launched)";
 }
 
-static void command_is_parsed_by_two_shells(void **state G_GNUC_UNUSED)
+static void command_is_parsed_by_two_shells(void **)
 {
     assert_string_equal(run((Case){{"printf '[%s]'", "'a b' \\\"c  d\\\" '$V' '\\$V' \\$V"}, {"V", "x y"}}),
                         "[a b][c  d][x y][$V][x][y]");
 }
 
-static void value_is_parsed_once_inside_double_quotes(void **state G_GNUC_UNUSED)
+static void value_is_parsed_once_inside_double_quotes(void **)
 {
     assert_string_equal(run((Case){{"printenv V"}, {"V", "$(echo a)  'b' \\\"c\\\" \\$d *"}}),
                         "a  'b' \"c\" $d *\n");
 }
 
-static void placeholders_are_replaced_in_commands_and_values(void **state G_GNUC_UNUSED)
+static void placeholders_are_replaced_in_commands_and_values(void **)
 {
     g_autofree char *expected = g_strdup_printf("%s a:b a:c\n", scratch_path(""));
 
@@ -82,7 +82,7 @@ static void placeholders_are_replaced_in_commands_and_values(void **state G_GNUC
                         expected);
 }
 
-static void add_opens_follows_the_nodes_java(void **state G_GNUC_UNUSED)
+static void add_opens_follows_the_nodes_java(void **)
 {
     g_autofree char *home = g_strconcat("JAVA_HOME=", scratch_path("java"), NULL);
 
@@ -92,19 +92,19 @@ static void add_opens_follows_the_nodes_java(void **state G_GNUC_UNUSED)
     assert_contains(run((Case){{"echo <ADD_OPENS>"}, .daemon = {home}}), "--add-opens=java.base/java.lang=");
 }
 
-static void variables_follow_those_they_name_and_cycles_launch(void **state G_GNUC_UNUSED)
+static void variables_follow_those_they_name_and_cycles_launch(void **)
 {
     assert_string_equal(run((Case){{"echo $A"}, {"A", "$B/a", "B", "${C}/b${#D}", "C", "/c", "D", "$C$C"}}),
                         "/c/b4/a\n");
     assert_string_equal(run((Case){{"echo ${A: -1} ${B: -1}"}, {"A", "${B}a", "B", "${A}b"}}), "a b\n");
 }
 
-static void nodes_variables_win_and_stay_text(void **state G_GNUC_UNUSED)
+static void nodes_variables_win_and_stay_text(void **)
 {
     assert_string_equal(run((Case){{"printenv USER"}, {"USER", "mine"}}), "$(touch injected)\"`id`\\\n");
 }
 
-static void only_whitelisted_variables_are_inherited_and_the_job_overrides_them(void **state G_GNUC_UNUSED)
+static void only_whitelisted_variables_are_inherited_and_the_job_overrides_them(void **)
 {
     assert_string_equal(run((Case){{"echo $TZ $LANG [$NOTIFY_SOCKET] $HADOOP_YARN_HOME"},
                                    {"LANG", "C"},
@@ -112,7 +112,7 @@ static void only_whitelisted_variables_are_inherited_and_the_job_overrides_them(
                         "UTC C [] /opt/h\n");
 }
 
-static void path_can_be_extended_by_the_job_and_forced_by_the_node(void **state G_GNUC_UNUSED)
+static void path_can_be_extended_by_the_job_and_forced_by_the_node(void **)
 {
     assert_string_equal(run((Case){{"echo $PATH"}, {"PATH", "/job:$PATH"}, {"PATH=/bin"}}), "/job:/bin\n");
     assert_string_equal(
@@ -120,7 +120,7 @@ static void path_can_be_extended_by_the_job_and_forced_by_the_node(void **state 
         "/first:/bin\n");
 }
 
-static void administrators_values_are_appended_with_the_jobs_or_daemons_variables(void **state G_GNUC_UNUSED)
+static void administrators_values_are_appended_with_the_jobs_or_daemons_variables(void **)
 {
     assert_string_equal(run((Case){{"echo $LIBS $NEW"},
                                    {"LIBS", "/job", "X", "job"},
@@ -130,13 +130,13 @@ static void administrators_values_are_appended_with_the_jobs_or_daemons_variable
                         "/job:/job daemon-\n");
 }
 
-static void invalid_name_stops_the_launch_and_is_named(void **state G_GNUC_UNUSED)
+static void invalid_name_stops_the_launch_and_is_named(void **)
 {
     assert_string_equal(run((Case){{"true"}, {"my.setting", "1"}}), "(not launched)");
     assert_contains(scratch_read("prelaunch.err"), "my.setting");
 }
 
-static void literal_arguments_and_values_arrive_unchanged(void **state G_GNUC_UNUSED)
+static void literal_arguments_and_values_arrive_unchanged(void **)
 {
     static const char alphabet[] = " \t\n'\"\\$`!*?~#&|;(){}<>=-aZ\xff\x01";
     g_autoptr(GRand) random = g_rand_new_with_seed(1);

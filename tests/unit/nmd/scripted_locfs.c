@@ -112,7 +112,7 @@ void scripted_locfs_disconnect(ScriptedLocfs *locfs)
     g_ptr_array_set_size(locfs->slow, 0);
 }
 
-static void on_close(Channel *channel G_GNUC_UNUSED, const GError *why G_GNUC_UNUSED, void *data)
+static void on_close(Channel *, const GError *, void *data)
 {
     scripted_locfs_disconnect(data);
 }

@@ -28,7 +28,7 @@ static void assert_holds(const char *boot_id, const char *expected)
     assert_string_equal(text->str, expected);
 }
 
-static void restart_has_every_commit_and_a_reboot_the_last_snapshot(void **state G_GNUC_UNUSED)
+static void restart_has_every_commit_and_a_reboot_the_last_snapshot(void **)
 {
     NmDatabase *database = nm_database_open(".", "first", NULL);
 
@@ -45,7 +45,7 @@ static void restart_has_every_commit_and_a_reboot_the_last_snapshot(void **state
     assert_int_not_equal(access("store-first", F_OK), 0);
 }
 
-static void damaged_file_is_set_aside(void **state G_GNUC_UNUSED)
+static void damaged_file_is_set_aside(void **)
 {
     NmDatabase *database = nm_database_open(".", "boot", NULL);
 
@@ -59,7 +59,7 @@ static void damaged_file_is_set_aside(void **state G_GNUC_UNUSED)
     assert_string_equal(scratch_read("store.damaged"), "not LMDB");
 }
 
-static void newer_format_is_refused(void **state G_GNUC_UNUSED)
+static void newer_format_is_refused(void **)
 {
     NmDatabase *database = nm_database_open(".", "boot", NULL);
     GError *error = NULL;
@@ -82,7 +82,7 @@ static void await_text(const GString *text, const char *expected)
     assert_string_equal(text->str, expected);
 }
 
-static void failed_commit_is_reported_and_made_later_without_undoing_newer_changes(void **state G_GNUC_UNUSED)
+static void failed_commit_is_reported_and_made_later_without_undoing_newer_changes(void **)
 {
     g_autoptr(GString) health = g_string_new(NULL);
     g_autoptr(GString) flushes = g_string_new(NULL);

@@ -62,8 +62,7 @@ static void append(const char *name, const char *text)
     assert_true(fd_write(fd, text, strlen(text)));
 }
 
-static bool note_name(const NmLogFile *file, const NmLogOrigin *origin G_GNUC_UNUSED, void *names,
-                      GError **error G_GNUC_UNUSED)
+static bool note_name(const NmLogFile *file, const NmLogOrigin *, void *names, GError **)
 {
     g_string_append_printf(names, "%s ", file->name);
     return true;
@@ -133,8 +132,7 @@ static void symlink_in_place_of_the_directory_is_not_followed(void **state)
     assert_chosen(fixture, NM_LOG_PATTERNS_FINAL, "");
 }
 
-static bool delete_after_upload(const NmLogFile *file, const NmLogOrigin *origin, void *logs,
-                                GError **error G_GNUC_UNUSED)
+static bool delete_after_upload(const NmLogFile *file, const NmLogOrigin *origin, void *logs, GError **)
 {
     if (g_str_equal(file->name, "growing"))
         append(file->name, "more");
@@ -154,13 +152,12 @@ static void file_that_grew_after_its_upload_is_kept(void **state)
     assert_chosen(fixture, NM_LOG_PATTERNS_FINAL, "growing ");
 }
 
-static bool discard(void *sink G_GNUC_UNUSED, const void *data G_GNUC_UNUSED, size_t size G_GNUC_UNUSED,
-                    GError **error G_GNUC_UNUSED)
+static bool discard(void *, const void *, size_t, GError **)
 {
     return true;
 }
 
-static void file_that_shrinks_fails_either_format(void **state G_GNUC_UNUSED)
+static void file_that_shrinks_fails_either_format(void **)
 {
     const NmLogFormat *formats[] = {&nm_log_format_tfile, &nm_log_format_indexed};
     const NmLogHeader header = {APPLICATION, "alice", NULL, "host:1", "host_1"};
@@ -179,7 +176,7 @@ static void file_that_shrinks_fails_either_format(void **state G_GNUC_UNUSED)
     }
 }
 
-static void names_are_written_in_modified_utf8(void **state G_GNUC_UNUSED)
+static void names_are_written_in_modified_utf8(void **)
 {
     static const char expected[] = "\x00\x0c"
                                    "a\xc3\xa9\xed\xa0\xbd\xed\xb8\x80\xef\xbf\xbd";
@@ -191,7 +188,7 @@ static void names_are_written_in_modified_utf8(void **state G_GNUC_UNUSED)
     assert_memory_equal(out->data, expected, out->len);
 }
 
-static void policies_select_by_role_and_exit_status(void **state G_GNUC_UNUSED)
+static void policies_select_by_role_and_exit_status(void **)
 {
     static const int statuses[] = {0, 1, 143, -105, -109};
     /* A master that exits with 0, then a task for each status. */
@@ -208,7 +205,7 @@ static void policies_select_by_role_and_exit_status(void **state G_GNUC_UNUSED)
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GString) chosen = g_string_new(NULL);
-        NmLogPolicy policy = {0};
+        NmLogPolicy policy = {};
 
         assert_true(nm_log_policy_set_class(&policy, cases[i][0]));
         nm_log_policy_set_parameters(&policy, "SR:0,MIN:0");
@@ -221,7 +218,7 @@ static void policies_select_by_role_and_exit_status(void **state G_GNUC_UNUSED)
 }
 
 /* The expected numbers are those that Hadoop 3.4.2 draws. */
-static void sample_is_the_one_that_stock_draws(void **state G_GNUC_UNUSED)
+static void sample_is_the_one_that_stock_draws(void **)
 {
     static const char *const cases[][2] = {
         {"container_1700000000000_0007_01", "20 21 31 32 33 34 52 53 54 55 73 74 75 76 "},
@@ -243,7 +240,7 @@ static void sample_is_the_one_that_stock_draws(void **state G_GNUC_UNUSED)
     }
 }
 
-static void what_cannot_be_written_is_refused_by_key(void **state G_GNUC_UNUSED)
+static void what_cannot_be_written_is_refused_by_key(void **)
 {
     static const char *const cases[][2] = {
         {"yarn.nodemanager.log-aggregation.compression-type", "lzo"},
@@ -253,7 +250,7 @@ static void what_cannot_be_written_is_refused_by_key(void **state G_GNUC_UNUSED)
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Conf) conf = conf_new_from_pairs(AGGREGATE, cases[i][0], cases[i][1], NULL);
-        g_auto(NmLogSettings) settings = {0};
+        g_auto(NmLogSettings) settings = {};
         g_autoptr(GError) error = NULL;
 
         assert_false(nm_log_settings_read(&settings, conf, &error));
@@ -261,11 +258,11 @@ static void what_cannot_be_written_is_refused_by_key(void **state G_GNUC_UNUSED)
     }
 }
 
-static void roll_interval_has_a_floor(void **state G_GNUC_UNUSED)
+static void roll_interval_has_a_floor(void **)
 {
     g_autoptr(Conf) conf = conf_new_from_pairs(
         AGGREGATE, "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", "5", NULL);
-    g_auto(NmLogSettings) settings = {0};
+    g_auto(NmLogSettings) settings = {};
 
     assert_true(nm_log_settings_read(&settings, conf, NULL));
     assert_int_equal(settings.roll_interval_ms, 3600 * 1000);

@@ -19,16 +19,12 @@ char *nm_remote_logs_get_dir(const NmRemoteLogs *remote, const char *user, const
     return g_build_filename(remote->root, user, application, NULL);
 }
 
-bool nm_remote_logs_make_dir(const NmRemoteLogs *remote G_GNUC_UNUSED,
-                             const HdfsSession *session G_GNUC_UNUSED, const char *dir G_GNUC_UNUSED,
-                             GError **error G_GNUC_UNUSED)
+bool nm_remote_logs_make_dir(const NmRemoteLogs *, const HdfsSession *, const char *, GError **)
 {
     return true;
 }
 
-bool nm_remote_logs_prune(const HdfsSession *session G_GNUC_UNUSED, const char *dir G_GNUC_UNUSED,
-                          const char *node_name G_GNUC_UNUSED, int64_t keep G_GNUC_UNUSED,
-                          GError **error G_GNUC_UNUSED)
+bool nm_remote_logs_prune(const HdfsSession *, const char *, const char *, int64_t, GError **)
 {
     return true;
 }
@@ -38,36 +34,33 @@ GPtrArray *hdfs_suspects_new(void)
     return g_ptr_array_new();
 }
 
-bool hdfs_session_rename(const HdfsSession *session G_GNUC_UNUSED, const char *from G_GNUC_UNUSED,
-                         const char *to G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+bool hdfs_session_rename(const HdfsSession *, const char *, const char *, GError **)
 {
     return true;
 }
 
-bool hdfs_session_delete(const HdfsSession *session G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
-                         GError **error G_GNUC_UNUSED)
+bool hdfs_session_delete(const HdfsSession *, const char *, GError **)
 {
     return true;
 }
 
-HdfsWriter *hdfs_writer_create(const HdfsSession *session G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
-                               unsigned mode G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+HdfsWriter *hdfs_writer_create(const HdfsSession *, const char *, unsigned, GError **)
 {
     return (HdfsWriter *)uploaded;
 }
 
-bool hdfs_writer_write(HdfsWriter *writer, const void *data, size_t size, GError **error G_GNUC_UNUSED)
+bool hdfs_writer_write(HdfsWriter *writer, const void *data, size_t size, GError **)
 {
     g_string_append_len((GString *)writer, data, (gssize)size);
     return true;
 }
 
-bool hdfs_writer_complete(HdfsWriter *writer G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+bool hdfs_writer_complete(HdfsWriter *, GError **)
 {
     return true;
 }
 
-void hdfs_writer_free(HdfsWriter *writer G_GNUC_UNUSED)
+void hdfs_writer_free(HdfsWriter *)
 {
 }
 
@@ -116,7 +109,7 @@ static void stop_node(void)
     rig_halt();
 }
 
-static void dir_that_was_bad_during_the_upload_keeps_its_logs(void **state G_GNUC_UNUSED)
+static void dir_that_was_bad_during_the_upload_keeps_its_logs(void **)
 {
     rig_configure("delete.debug-delay-sec", "1");
     boot_with_aggregation();
@@ -144,7 +137,7 @@ static void choose_failed_containers(void)
                   "logaggregation.FailedContainerLogAggregationPolicy");
 }
 
-static void logs_that_an_earlier_node_left_are_uploaded_before_they_go(void **state G_GNUC_UNUSED)
+static void logs_that_an_earlier_node_left_are_uploaded_before_they_go(void **)
 {
     scratch_write("logs0/" APPLICATION "/" FIRST "/out", "from before the crash");
     choose_failed_containers();
@@ -160,7 +153,7 @@ static void logs_that_an_earlier_node_left_are_uploaded_before_they_go(void **st
     assert_false(was_uploaded(SECOND));
 }
 
-static void container_that_the_policy_passed_over_stays_out_after_a_restart(void **state G_GNUC_UNUSED)
+static void container_that_the_policy_passed_over_stays_out_after_a_restart(void **)
 {
     choose_failed_containers();
     boot_with_aggregation();
@@ -176,7 +169,7 @@ static void container_that_the_policy_passed_over_stays_out_after_a_restart(void
     assert_int_equal(uploaded->len, 0);
 }
 
-static void huge_service_data_does_not_cost_the_other_jobs_their_jvm(void **state G_GNUC_UNUSED)
+static void huge_service_data_does_not_cost_the_other_jobs_their_jvm(void **)
 {
     g_autofree char *huge = g_strnfill(13 << 20, 'x');
 
@@ -200,7 +193,7 @@ static void huge_service_data_does_not_cost_the_other_jobs_their_jvm(void **stat
                             "container-stop " FIRST " YWxpY2U= 0 0 TASK\n");
 }
 
-int main(int argc G_GNUC_UNUSED, char **argv)
+int main(int, char **argv)
 {
     const struct CMUnitTest tests[] = {
         rig_test(dir_that_was_bad_during_the_upload_keeps_its_logs),

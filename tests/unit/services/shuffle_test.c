@@ -522,7 +522,7 @@ int main(void)
         TEST(reader_that_stops_is_dropped),
         TEST(five_hundred_readers_are_served_at_once),
     };
-    struct rlimit files = {0};
+    struct rlimit files = {};
 
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;

@@ -8,7 +8,7 @@ enum {
     MARKER = 0x1234567,
 };
 
-static void on_fatal(const char *cause G_GNUC_UNUSED)
+static void on_fatal(const char *)
 {
     _exit(FATAL_STATUS);
 }
@@ -66,7 +66,7 @@ static void expect_set_aside(const Scratch *scratch)
     db_close(db);
 }
 
-static void only_the_batch_sees_what_is_not_committed(void **state G_GNUC_UNUSED)
+static void only_the_batch_sees_what_is_not_committed(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     Db *db = open_clean(&scratch);
@@ -81,7 +81,7 @@ static void only_the_batch_sees_what_is_not_committed(void **state G_GNUC_UNUSED
     db_close(db);
 }
 
-static void later_format_is_refused_and_left_alone(void **state G_GNUC_UNUSED)
+static void later_format_is_refused_and_left_alone(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     g_autoptr(GError) error = NULL;
@@ -98,7 +98,7 @@ static void later_format_is_refused_and_left_alone(void **state G_GNUC_UNUSED)
     assert_null(damage);
 }
 
-static void overwritten_file_is_set_aside(void **state G_GNUC_UNUSED)
+static void overwritten_file_is_set_aside(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     g_autofree char *rubbish = g_strnfill(16384, 'x');
@@ -111,7 +111,7 @@ static void overwritten_file_is_set_aside(void **state G_GNUC_UNUSED)
     expect_set_aside(&scratch);
 }
 
-static void truncated_file_is_set_aside(void **state G_GNUC_UNUSED)
+static void truncated_file_is_set_aside(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
 
@@ -123,7 +123,7 @@ static void truncated_file_is_set_aside(void **state G_GNUC_UNUSED)
     expect_set_aside(&scratch);
 }
 
-static void flipped_bit_is_fatal_and_then_set_aside(void **state G_GNUC_UNUSED)
+static void flipped_bit_is_fatal_and_then_set_aside(void **)
 {
     g_auto(Scratch) scratch = scratch_new();
     g_autofree char *path = g_build_filename(scratch.path, "data.mdb", NULL);

@@ -23,7 +23,7 @@ static void on_localized(TrackerHold *hold, void *rig)
     g_string_append_printf(((Rig *)rig)->events, "localized %d;", (int)hold->resource->id);
 }
 
-static void on_failed(TrackerHold *hold G_GNUC_UNUSED, const char *cause, void *rig)
+static void on_failed(TrackerHold *, const char *cause, void *rig)
 {
     g_string_append_printf(((Rig *)rig)->events, "failed %s;", cause);
 }

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-static void an_acl_lists_users_and_then_groups(void **state G_GNUC_UNUSED)
+static void an_acl_lists_users_and_then_groups(void **)
 {
     g_autoptr(Conf) conf =
         conf_new_from_pairs("hadoop.user.group.static.mapping.overrides", "al=a,b;dr.who=", NULL);
@@ -28,7 +28,7 @@ static void an_acl_lists_users_and_then_groups(void **state G_GNUC_UNUSED)
             fail_msg("\"%s\" for %s", cases[i].acl, cases[i].user);
 }
 
-static void the_first_rule_that_applies_names_the_user(void **state G_GNUC_UNUSED)
+static void the_first_rule_that_applies_names_the_user(void **)
 {
     const char *rules = "RULE:[2:$1@$0]([nd]n@HOME)s/.*/hdfs/\n  RULE:[2:$1;$2](^.*;admin$)s/;admin$//"
                         " RULE:[1:$1@$0](.*@AD\\.CORP)s/@.*///L RULE:[1:$1%$0](.*%DOTS)s/[.%]/_/g"
@@ -48,7 +48,7 @@ static void the_first_rule_that_applies_names_the_user(void **state G_GNUC_UNUSE
     }
 }
 
-static void a_malformed_rule_is_refused(void **state G_GNUC_UNUSED)
+static void a_malformed_rule_is_refused(void **)
 {
     assert_false(nm_principal_check_rules("DEFAULT RULE:[1", NULL));
     assert_false(nm_principal_check_rules("RULE:[1:$1](*) DEFAULT", NULL));

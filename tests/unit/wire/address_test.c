@@ -2,22 +2,20 @@
 #include "proto/ipc/address.h"
 #include "tests/unit/unit.h"
 
-int getnameinfo(const struct sockaddr *address G_GNUC_UNUSED, socklen_t size G_GNUC_UNUSED, char *host,
-                socklen_t host_size, char *service G_GNUC_UNUSED, socklen_t service_size G_GNUC_UNUSED,
-                int flags G_GNUC_UNUSED)
+int getnameinfo(const struct sockaddr *, socklen_t, char *host, socklen_t host_size, char *, socklen_t, int)
 {
     g_strlcpy(host, "LocalHost", host_size);
     return 0;
 }
 
-static void a_name_that_leads_back_to_the_address_is_used(void **state G_GNUC_UNUSED)
+static void a_name_that_leads_back_to_the_address_is_used(void **)
 {
     g_autofree char *name = address_get_canonical_name("127.0.0.1");
 
     assert_string_equal(name, "localhost");
 }
 
-static void a_name_that_leads_elsewhere_is_passed_over(void **state G_GNUC_UNUSED)
+static void a_name_that_leads_elsewhere_is_passed_over(void **)
 {
     g_autofree char *name = address_get_canonical_name("127.0.0.2");
 

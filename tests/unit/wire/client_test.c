@@ -82,7 +82,7 @@ typedef struct {
 
 static void start(Setup *setup, const char *first, const char *second, const char *timeout_ms, int retry_ms)
 {
-    const char *addresses[3] = {0};
+    const char *addresses[3] = {};
 
     for (size_t i = 0; i < (second != NULL ? 2 : 1); i++) {
         Server *server = &setup->servers[i];
@@ -130,9 +130,9 @@ static bool call(Setup *setup, char **exception, GError **error)
     return echo != NULL && g_str_equal(echo->method_name, "ping");
 }
 
-static void exception_fails_the_call_and_keeps_the_connection(void **state G_GNUC_UNUSED)
+static void exception_fails_the_call_and_keeps_the_connection(void **)
 {
-    Setup setup = {0};
+    Setup setup = {};
     g_autofree char *exception = NULL;
     g_autoptr(GError) error = NULL;
 
@@ -147,9 +147,9 @@ static void exception_fails_the_call_and_keeps_the_connection(void **state G_GNU
     assert_int_equal(setup.servers[0].n_connections, 1);
 }
 
-static void active_server_is_found_and_remembered(void **state G_GNUC_UNUSED)
+static void active_server_is_found_and_remembered(void **)
 {
-    Setup setup = {0};
+    Setup setup = {};
 
     start(&setup, "ss", "see", "60000", 60000);
     assert_true(call(&setup, NULL, NULL));
@@ -160,9 +160,9 @@ static void active_server_is_found_and_remembered(void **state G_GNUC_UNUSED)
     assert_int_equal(setup.servers[1].n_calls, 3);
 }
 
-static void call_on_a_closed_connection_is_repeated_under_its_id(void **state G_GNUC_UNUSED)
+static void call_on_a_closed_connection_is_repeated_under_its_id(void **)
 {
-    Setup setup = {0};
+    Setup setup = {};
 
     start(&setup, "ehe", NULL, "60000", 0);
     assert_true(call(&setup, NULL, NULL));
@@ -173,9 +173,9 @@ static void call_on_a_closed_connection_is_repeated_under_its_id(void **state G_
     assert_int_equal(setup.servers[0].last_retry_count, 1);
 }
 
-static void silent_server_meets_the_deadline(void **state G_GNUC_UNUSED)
+static void silent_server_meets_the_deadline(void **)
 {
-    Setup setup = {0};
+    Setup setup = {};
     g_autoptr(GError) error = NULL;
 
     start(&setup, "i", NULL, "50", INT_MAX);
@@ -185,9 +185,9 @@ static void silent_server_meets_the_deadline(void **state G_GNUC_UNUSED)
     assert_error(error, NODE_ERROR_TIMED_OUT, "timed out after 50 ms");
 }
 
-static void cancelling_ends_a_call(void **state G_GNUC_UNUSED)
+static void cancelling_ends_a_call(void **)
 {
-    Setup setup = {0};
+    Setup setup = {};
     g_autoptr(GError) error = NULL;
 
     start(&setup, "c", NULL, "600000", 0);
@@ -202,7 +202,7 @@ static void signal_close(void *queue)
     g_async_queue_push(queue, queue);
 }
 
-static void idle_connections_close_by_themselves(void **state G_GNUC_UNUSED)
+static void idle_connections_close_by_themselves(void **)
 {
     g_autoptr(GAsyncQueue) closed = g_async_queue_new();
     IdleSet *set = idle_set_new(1, signal_close);

@@ -6,7 +6,7 @@
 /* One token, aliased "a", and one secret. */
 static const char stored[] = "HDTS\0\1\1a\2id\2pw\4kind\016127.0.0.1:8020\1\1s\3key";
 
-static void vints_match_hadoops(void **state G_GNUC_UNUSED)
+static void vints_match_hadoops(void **)
 {
     const struct {
         int64_t value;
@@ -37,7 +37,7 @@ static void vints_match_hadoops(void **state G_GNUC_UNUSED)
     }
 }
 
-static void both_formats_are_written_back_as_format_0(void **state G_GNUC_UNUSED)
+static void both_formats_are_written_back_as_format_0(void **)
 {
     g_autoptr(Rpc__Credentials) first = credentials_parse(SLICE(stored), NULL);
     g_autoptr(GByteArray) format_1 = g_byte_array_append(g_byte_array_new(), (const uint8_t *)"HDTS\1", 5);
@@ -52,7 +52,7 @@ static void both_formats_are_written_back_as_format_0(void **state G_GNUC_UNUSED
     assert_memory_equal(g_bytes_get_data(written, NULL), stored, sizeof stored - 1);
 }
 
-static void every_truncation_is_refused(void **state G_GNUC_UNUSED)
+static void every_truncation_is_refused(void **)
 {
     for (size_t size = 1; size < sizeof stored - 1; size++) {
         g_autoptr(GError) error = NULL;
@@ -62,7 +62,7 @@ static void every_truncation_is_refused(void **state G_GNUC_UNUSED)
     }
 }
 
-static void token_is_found_by_kind_and_address(void **state G_GNUC_UNUSED)
+static void token_is_found_by_kind_and_address(void **)
 {
     g_autoptr(Rpc__Credentials) credentials = credentials_parse(SLICE(stored), NULL);
 
@@ -71,7 +71,7 @@ static void token_is_found_by_kind_and_address(void **state G_GNUC_UNUSED)
     assert_null(credentials_find_token_for_host(credentials, "other", "localhost", 8020));
 }
 
-static void url_text_is_url_safe(void **state G_GNUC_UNUSED)
+static void url_text_is_url_safe(void **)
 {
     g_autoptr(Rpc__Token) token = token_parse(SLICE("\3\xff\xfe\xfb\1\xe0\0\0"), NULL);
     g_autofree char *text = token_to_url_text(token);

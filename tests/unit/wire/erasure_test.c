@@ -17,11 +17,11 @@ static Erasure built_in(uint32_t id)
     return erasure;
 }
 
-static void any_three_of_five_blocks_give_the_rest(void **state G_GNUC_UNUSED)
+static void any_three_of_five_blocks_give_the_rest(void **)
 {
     const Erasure erasure = built_in(RS_3_2);
     g_autoptr(GBytes) data = random_bytes(3 * SIZE, 7);
-    uint8_t blocks[5][SIZE] = {0};
+    uint8_t blocks[5][SIZE] = {};
 
     /* Hadoop's parity block p weighs data block d by 1 / (p xor d). */
     memcpy(blocks, g_bytes_get_data(data, NULL), 3 * SIZE);
@@ -49,7 +49,7 @@ static void any_three_of_five_blocks_give_the_rest(void **state G_GNUC_UNUSED)
     }
 }
 
-static void last_stripe_is_spread_from_the_first_block(void **state G_GNUC_UNUSED)
+static void last_stripe_is_spread_from_the_first_block(void **)
 {
     const Erasure erasure = built_in(RS_3_2);
     const uint64_t cell = 1 << 20;
@@ -59,7 +59,7 @@ static void last_stripe_is_spread_from_the_first_block(void **state G_GNUC_UNUSE
         assert_int_equal(erasure_get_block_size(&erasure, 4 * cell + 5, index), sizes[index]);
 }
 
-static void unknown_codes_are_refused(void **state G_GNUC_UNUSED)
+static void unknown_codes_are_refused(void **)
 {
     Erasure erasure = built_in(RS_6_3_LEGACY);
     g_autoptr(GError) error = NULL;
@@ -69,11 +69,11 @@ static void unknown_codes_are_refused(void **state G_GNUC_UNUSED)
     assert_false(erasure_from_policy(&(Hdfs__ErasureCodingPolicy){.id = 64}, &erasure, NULL));
 }
 
-static void decryption_can_start_at_any_offset(void **state G_GNUC_UNUSED)
+static void decryption_can_start_at_any_offset(void **)
 {
     g_autoptr(GBytes) key = random_bytes(16, 1);
     uint8_t iv[CIPHER_BLOCK_SIZE];
-    uint8_t whole[SIZE] = {0};
+    uint8_t whole[SIZE] = {};
 
     /* The counter carries through all its bytes. */
     memset(iv, 0xFF, sizeof iv);
@@ -81,7 +81,7 @@ static void decryption_can_start_at_any_offset(void **state G_GNUC_UNUSED)
     cipher_apply(from_start, whole, whole, SIZE);
     for (size_t offset = 0; offset < SIZE; offset++) {
         g_autoptr(Cipher) cipher = cipher_new(slice_of_bytes(key), (Slice){iv, sizeof iv}, offset, NULL);
-        uint8_t rest[SIZE] = {0};
+        uint8_t rest[SIZE] = {};
 
         cipher_apply(cipher, rest, rest, SIZE - offset);
         assert_memory_equal(rest, whole + offset, SIZE - offset);

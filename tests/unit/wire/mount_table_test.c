@@ -11,7 +11,7 @@ static Conf *new_conf(void)
                                "fs.viewfs.mounttable.r.linkRegex.^/x", "hdfs://one/", NULL);
 }
 
-static void urls_resolve_as_in_hadoop(void **state G_GNUC_UNUSED)
+static void urls_resolve_as_in_hadoop(void **)
 {
     static const char *const cases[][2] = {
         {"hdfs:///a/b", "hdfs://main:9000/a/b"},
@@ -28,7 +28,7 @@ static void urls_resolve_as_in_hadoop(void **state G_GNUC_UNUSED)
     g_autoptr(Conf) conf = new_conf();
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_auto(Url) url = {0};
+        g_auto(Url) url = {};
 
         assert_true(mount_table_resolve(conf, cases[i][0], &url, NULL));
         g_autofree char *text = g_strconcat(url.scheme, "://", url.authority, url.path, NULL);
@@ -36,7 +36,7 @@ static void urls_resolve_as_in_hadoop(void **state G_GNUC_UNUSED)
     }
 }
 
-static void bad_urls_are_refused_with_the_cause(void **state G_GNUC_UNUSED)
+static void bad_urls_are_refused_with_the_cause(void **)
 {
     static const struct {
         const char *url;
@@ -55,7 +55,7 @@ static void bad_urls_are_refused_with_the_cause(void **state G_GNUC_UNUSED)
     g_autoptr(Conf) conf = new_conf();
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_auto(Url) url = {0};
+        g_auto(Url) url = {};
         g_autoptr(GError) error = NULL;
 
         assert_false(mount_table_resolve(conf, cases[i].url, &url, &error));

@@ -50,13 +50,13 @@ static size_t receive(const GByteArray *wire, GBytes *block, size_t offset, size
     return received->len;
 }
 
-static void checksums_are_the_standard_ones(void **state G_GNUC_UNUSED)
+static void checksums_are_the_standard_ones(void **)
 {
     assert_int_equal(datanode_checksum(HDFS__CHECKSUM_TYPE__CHECKSUM_CRC32, "123456789", 9), 0xCBF43926);
     assert_int_equal(datanode_checksum(HDFS__CHECKSUM_TYPE__CHECKSUM_CRC32C, "123456789", 9), 0xE3069283);
 }
 
-static void range_is_trimmed_at_both_ends(void **state G_GNUC_UNUSED)
+static void range_is_trimmed_at_both_ends(void **)
 {
     g_autoptr(GBytes) block = random_bytes(BLOCK, 1);
     g_autoptr(GByteArray) wire = make_packets(block);
@@ -66,7 +66,7 @@ static void range_is_trimmed_at_both_ends(void **state G_GNUC_UNUSED)
             assert_int_equal(receive(wire, block, offset, length), length);
 }
 
-static void no_flipped_bit_gives_other_bytes(void **state G_GNUC_UNUSED)
+static void no_flipped_bit_gives_other_bytes(void **)
 {
     g_autoptr(GBytes) block = random_bytes(BLOCK, 2);
     g_autoptr(GByteArray) wire = make_packets(block);
@@ -80,7 +80,7 @@ static void no_flipped_bit_gives_other_bytes(void **state G_GNUC_UNUSED)
     assert_true(refused > BLOCK);
 }
 
-static void packets_before_a_cut_are_kept(void **state G_GNUC_UNUSED)
+static void packets_before_a_cut_are_kept(void **)
 {
     g_autoptr(GBytes) block = random_bytes(BLOCK, 3);
     g_autoptr(GByteArray) wire = make_packets(block);
@@ -89,7 +89,7 @@ static void packets_before_a_cut_are_kept(void **state G_GNUC_UNUSED)
     assert_int_equal(receive(wire, block, 0, BLOCK), 2 * PACKET);
 }
 
-static void repeated_packet_is_refused(void **state G_GNUC_UNUSED)
+static void repeated_packet_is_refused(void **)
 {
     g_autoptr(GBytes) block = random_bytes(BLOCK, 4);
     g_autoptr(GByteArray) wire = g_byte_array_new();

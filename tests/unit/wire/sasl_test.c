@@ -14,7 +14,7 @@ static void pair_clear(Pair *pair)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pair, pair_clear)
 
-static GBytes *get_password(void *data G_GNUC_UNUSED, Slice identifier, GError **error)
+static GBytes *get_password(void *, Slice identifier, GError **error)
 {
     if (identifier.size == 5 && memcmp(identifier.data, "known", 5) == 0)
         return g_bytes_new_static("secret", 6);
@@ -27,7 +27,7 @@ static bool shake_hands(Pair *pair, const char *identifier, const char *password
 {
     Rpc__Token token = {.identifier = {strlen(identifier), (uint8_t *)identifier},
                         .password = {strlen(password), (uint8_t *)password}};
-    Slice message = {0};
+    Slice message = {};
 
     pair->server = sasl_session_new_server(server_accepts, get_password, NULL, NULL);
     pair->client = sasl_session_new_token_client("", "default", &token, client_accepts, NULL);
@@ -40,7 +40,7 @@ static bool shake_hands(Pair *pair, const char *identifier, const char *password
     return sasl_session_is_complete(pair->server);
 }
 
-static void strongest_common_level_is_agreed(void **state G_GNUC_UNUSED)
+static void strongest_common_level_is_agreed(void **)
 {
     const Protection all = PROTECTION_AUTHENTICATION | PROTECTION_INTEGRITY | PROTECTION_PRIVACY;
     const Protection cases[][3] = {
@@ -53,7 +53,7 @@ static void strongest_common_level_is_agreed(void **state G_GNUC_UNUSED)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_auto(Pair) pair = {0};
+        g_auto(Pair) pair = {};
 
         assert_true(shake_hands(&pair, "known", "secret", cases[i][0], cases[i][1], NULL));
         assert_int_equal(sasl_session_get_protection(pair.client), cases[i][2]);
@@ -61,9 +61,9 @@ static void strongest_common_level_is_agreed(void **state G_GNUC_UNUSED)
     }
 }
 
-static void peers_without_a_common_level_are_refused(void **state G_GNUC_UNUSED)
+static void peers_without_a_common_level_are_refused(void **)
 {
-    g_auto(Pair) pair = {0};
+    g_auto(Pair) pair = {};
     g_autoptr(GError) error = NULL;
 
     assert_false(
@@ -71,22 +71,22 @@ static void peers_without_a_common_level_are_refused(void **state G_GNUC_UNUSED)
     assert_error(error, NODE_ERROR_DENIED, "No common protection layer");
 }
 
-static void wrong_password_is_denied(void **state G_GNUC_UNUSED)
+static void wrong_password_is_denied(void **)
 {
-    g_auto(Pair) pair = {0};
+    g_auto(Pair) pair = {};
     g_autoptr(GError) error = NULL;
 
     assert_false(shake_hands(&pair, "known", "guess", PROTECTION_PRIVACY, PROTECTION_PRIVACY, &error));
     assert_error(error, NODE_ERROR_DENIED, "DIGEST-MD5");
 }
 
-static void repeated_directive_is_denied(void **state G_GNUC_UNUSED)
+static void repeated_directive_is_denied(void **)
 {
     Rpc__Token token = {.identifier = {5, (uint8_t *)"known"}, .password = {6, (uint8_t *)"secret"}};
     g_auto(Pair) pair = {
         sasl_session_new_token_client("", "default", &token, PROTECTION_AUTHENTICATION, NULL),
         sasl_session_new_server(PROTECTION_AUTHENTICATION, get_password, NULL, NULL)};
-    Slice message = {0};
+    Slice message = {};
 
     assert_true(sasl_session_step(pair.server, message, &message, NULL));
     assert_true(sasl_session_step(pair.client, message, &message, NULL));
@@ -95,9 +95,9 @@ static void repeated_directive_is_denied(void **state G_GNUC_UNUSED)
     assert_false(sasl_session_step(pair.server, (Slice){(uint8_t *)twice, strlen(twice)}, &message, NULL));
 }
 
-static void unknown_token_gives_the_callbacks_error(void **state G_GNUC_UNUSED)
+static void unknown_token_gives_the_callbacks_error(void **)
 {
-    g_auto(Pair) pair = {0};
+    g_auto(Pair) pair = {};
     g_autoptr(GError) error = NULL;
 
     assert_false(
@@ -105,10 +105,10 @@ static void unknown_token_gives_the_callbacks_error(void **state G_GNUC_UNUSED)
     assert_error(error, NODE_ERROR_NOT_FOUND, "no such key");
 }
 
-static void wrapped_data_arrives_unless_altered(void **state G_GNUC_UNUSED)
+static void wrapped_data_arrives_unless_altered(void **)
 {
     for (Protection level = PROTECTION_INTEGRITY; level <= PROTECTION_PRIVACY; level *= 2) {
-        g_auto(Pair) pair = {0};
+        g_auto(Pair) pair = {};
         g_autoptr(GBytes) data = random_bytes(200000, 1);
         Slice sent = slice_of_bytes(data);
         Slice token;
@@ -128,12 +128,12 @@ static void wrapped_data_arrives_unless_altered(void **state G_GNUC_UNUSED)
     }
 }
 
-static void private_sessions_leave_no_memory_behind(void **state G_GNUC_UNUSED)
+static void private_sessions_leave_no_memory_behind(void **)
 {
     size_t used[12];
 
     for (size_t i = 0; i < G_N_ELEMENTS(used); i++) {
-        Pair pair = {0};
+        Pair pair = {};
 
         assert_true(shake_hands(&pair, "known", "secret", PROTECTION_PRIVACY, PROTECTION_PRIVACY, NULL));
         pair_clear(&pair);

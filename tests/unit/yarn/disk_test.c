@@ -26,7 +26,7 @@ static int probe(const char *path, bool was_full, const char *key, const char *v
     return disk_probe(fd, &limits, was_full, &error) ? -1 : error->code;
 }
 
-static void a_probe_leaves_nothing_behind(void **state G_GNUC_UNUSED)
+static void a_probe_leaves_nothing_behind(void **)
 {
     g_autofree char *dir = g_dir_make_tmp(NULL, NULL);
 
@@ -34,13 +34,13 @@ static void a_probe_leaves_nothing_behind(void **state G_GNUC_UNUSED)
     assert_int_equal(rmdir(dir), 0);
 }
 
-static void a_disk_under_its_free_space_is_full(void **state G_GNUC_UNUSED)
+static void a_disk_under_its_free_space_is_full(void **)
 {
     assert_int_equal(probe(g_get_tmp_dir(), false, KEY("min-free-space-per-disk-mb"), AN_EXABYTE_IN_MB),
                      NODE_ERROR_NO_SPACE);
 }
 
-static void a_full_disk_returns_only_past_its_watermark(void **state G_GNUC_UNUSED)
+static void a_full_disk_returns_only_past_its_watermark(void **)
 {
     const char *key = KEY("min-free-space-per-disk-watermark-high-mb");
 
@@ -48,7 +48,7 @@ static void a_full_disk_returns_only_past_its_watermark(void **state G_GNUC_UNUS
     assert_int_equal(probe(g_get_tmp_dir(), true, key, AN_EXABYTE_IN_MB), NODE_ERROR_NO_SPACE);
 }
 
-static void a_directory_that_takes_no_file_is_bad_but_not_full(void **state G_GNUC_UNUSED)
+static void a_directory_that_takes_no_file_is_bad_but_not_full(void **)
 {
     int code = probe("/proc", false, NULL, NULL);
 

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-static void ids_are_written_as_hadoop_writes_them(void **state G_GNUC_UNUSED)
+static void ids_are_written_as_hadoop_writes_them(void **)
 {
     Yarn__ApplicationId application = YARN__APPLICATION_ID__INIT;
     Yarn__ApplicationAttemptId attempt = YARN__APPLICATION_ATTEMPT_ID__INIT;
@@ -43,7 +43,7 @@ static void assert_url(char *scheme, char *host, int port, char *file, const cha
     assert_string_equal(uri, expected);
 }
 
-static void a_file_name_stays_one_path_whatever_it_holds(void **state G_GNUC_UNUSED)
+static void a_file_name_stays_one_path_whatever_it_holds(void **)
 {
     assert_url("hdfs", "nn", 8020, "/a b/100%25#1?x/\xc3\xa9",
                "hdfs://nn:8020/a%20b/100%2525%231%3Fx/%C3%A9");
@@ -53,7 +53,7 @@ static void a_file_name_stays_one_path_whatever_it_holds(void **state G_GNUC_UNU
     assert_url(NULL, NULL, -1, "/f", "hdfs://cluster/f");
 }
 
-static void the_last_partition_line_counts(void **state G_GNUC_UNUSED)
+static void the_last_partition_line_counts(void **)
 {
     g_autoptr(Arena) arena = arena_new();
     const Yarn__NodeLabels *labels =
@@ -66,7 +66,7 @@ static void the_last_partition_line_counts(void **state G_GNUC_UNUSED)
     assert_null(nm_labels_parse("NODE_PARTITION:a b", arena, NULL));
 }
 
-static void malformed_attributes_are_refused(void **state G_GNUC_UNUSED)
+static void malformed_attributes_are_refused(void **)
 {
     static const char *const texts[] = {"NODE_ATTRIBUTE:a,STRING", "NODE_ATTRIBUTE:a,INT,1",
                                         "NODE_ATTRIBUTE:x/a,STRING,1", "NODE_ATTRIBUTE:a,STRING,1,2",

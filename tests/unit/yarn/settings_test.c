@@ -12,7 +12,7 @@
 #define SERVICE "security.containermanagement.protocol."
 #define LINUX_EXECUTOR "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor"
 
-static void isolation_that_is_not_given_is_refused_by_name(void **state G_GNUC_UNUSED)
+static void isolation_that_is_not_given_is_refused_by_name(void **)
 {
     static const char *const settings[][2] = {
         {"yarn.nodemanager.runtime.linux.allowed-runtimes", "default, docker"},
@@ -32,7 +32,7 @@ static void isolation_that_is_not_given_is_refused_by_name(void **state G_GNUC_U
     }
 }
 
-static void settings_that_stock_too_passes_over_are_accepted(void **state G_GNUC_UNUSED)
+static void settings_that_stock_too_passes_over_are_accepted(void **)
 {
     g_autoptr(Conf) conf =
         conf_new_from_pairs("yarn.nodemanager.runtime.linux.allowed-runtimes", "default,docker",
@@ -44,7 +44,7 @@ static void settings_that_stock_too_passes_over_are_accepted(void **state G_GNUC
     assert_true(support_check(conf, NULL));
 }
 
-static void each_resource_manager_has_its_address_or_else_its_host(void **state G_GNUC_UNUSED)
+static void each_resource_manager_has_its_address_or_else_its_host(void **)
 {
     g_autoptr(Conf) conf =
         conf_new_from_pairs(RM "ha.enabled", "true", RM "ha.rm-ids", "a, b", RM "hostname.a", "one",
@@ -55,7 +55,7 @@ static void each_resource_manager_has_its_address_or_else_its_host(void **state 
     assert_string_equal(joined, "one:8031 two:9");
 }
 
-static void a_resource_manager_without_an_address_is_named(void **state G_GNUC_UNUSED)
+static void a_resource_manager_without_an_address_is_named(void **)
 {
     g_autoptr(Conf) conf = conf_new_from_pairs(RM "ha.enabled", "true", RM "ha.rm-ids", "a", NULL);
     g_autoptr(GError) error = NULL;
@@ -64,7 +64,7 @@ static void a_resource_manager_without_an_address_is_named(void **state G_GNUC_U
     assert_non_null(strstr(error->message, RM "hostname.a"));
 }
 
-static void versions_compare_by_number(void **state G_GNUC_UNUSED)
+static void versions_compare_by_number(void **)
 {
     g_autoptr(Conf) conf =
         conf_new_from_pairs("yarn.nodemanager.resourcemanager.minimum.version", "3.4.2", NULL);
@@ -83,7 +83,7 @@ static bool admits(const char *key, const char *value, const char *address)
     return nm_service_acl_check(acl, "me", address, NULL);
 }
 
-static void service_acls_admit_and_block_users(void **state G_GNUC_UNUSED)
+static void service_acls_admit_and_block_users(void **)
 {
     assert_true(admits(SERVICE "acl", "you,me staff", "10.0.0.1"));
     assert_false(admits(SERVICE "acl", "you me", "10.0.0.1"));
@@ -91,7 +91,7 @@ static void service_acls_admit_and_block_users(void **state G_GNUC_UNUSED)
     assert_false(admits("security.service.authorization.default.acl", "you", "10.0.0.1"));
 }
 
-static void service_acls_admit_and_block_hosts(void **state G_GNUC_UNUSED)
+static void service_acls_admit_and_block_hosts(void **)
 {
     assert_true(admits(SERVICE "hosts", "10.0.0.9, 10.1.0.0/17", "10.1.127.255"));
     assert_false(admits(SERVICE "hosts", "10.0.0.9, 10.1.0.0/17", "10.1.128.0"));
