@@ -97,7 +97,7 @@ class RemoteError(Exception):
 def digest_response(challenge: str, identifier: bytes, password: bytes, act_as: bytes | None) -> bytes:
     """RFC 2831, without integrity or privacy."""
 
-    def md5(*parts) -> "hashlib._Hash":
+    def md5(*parts) -> hashlib._Hash:
         return hashlib.md5(b":".join(part if isinstance(part, bytes) else part.encode() for part in parts))
 
     user, secret = base64.b64encode(identifier).decode(), base64.b64encode(password)
@@ -118,7 +118,7 @@ class Connection:
         self.stream = self.socket.makefile("rb")
         self.send(preamble)
 
-    def __enter__(self) -> "Connection":
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *unused) -> None:
@@ -135,7 +135,7 @@ class Connection:
             raise RemoteError(reply)
         return message_class(name).FromString(parts[1])
 
-    def authenticate(self, identifier: bytes, password: bytes, act_as: bytes | None = None) -> "Connection":
+    def authenticate(self, identifier: bytes, password: bytes, act_as: bytes | None = None) -> Connection:
         self.send(frame(header(SASL), new("rpc.RpcSasl", state="NEGOTIATE")))
         auth = self.receive("rpc.RpcSasl").auths[0]
         token = digest_response(auth.challenge.decode(), identifier, password, act_as)

@@ -23,7 +23,7 @@ def install_weed() -> Path:
     if not weed.exists():
         for command in (
             [sys.executable, "-m", "venv", home / "venv"],
-            [python, "-m", "pip", "-q", "install", "py-rattler==0.30.0"],
+            [python, "-m", "pip", "-q", "install", "py-rattler==0.30.2"],
             [python, HERE / "conda_create.py", home / "env", home / "packages", "seaweedfs=4.18"],
         ):
             subprocess.run(command, check=True)

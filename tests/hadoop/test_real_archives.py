@@ -70,7 +70,7 @@ def test_spark_starts_from_a_third_of_its_zip_which_equals_what_unzip_extracts(
 
     before = fetched_bytes()
     submit = ["java", "-cp", "jars/*", "org.apache.spark.deploy.SparkSubmit", "--version"]
-    assert "version 4.0.1" in nmctl(node, "run", "--archive", f"{url}#jars", *options, "--", *submit)
+    assert "version 4.3.0" in nmctl(node, "run", "--archive", f"{url}#jars", *options, "--", *submit)
     assert 0 < fetched_bytes() - before < archive.stat().st_size / 3
 
     assert list_under_mount(node, url, *options) == unpacked(["unzip", "-q", archive])

@@ -9,8 +9,10 @@ from xml.etree import ElementTree
 from containers import eventually
 
 NODE = "/ws/v1/node"
+# nmd answers as Hadoop 3.4 does, and 3.5 words a few replies differently.
+FOLLOWED_RELEASE = "3.4.3"
 # What differs between any two nodes, or names the build. Only the type of these is compared.
-VARYING = re.compile(r"lastNodeUpdateTime|nmStartupTime|\w+BuildVersion|\w+BuiltOn")
+VARYING = re.compile(r"lastNodeUpdateTime|nmStartupTime|\w+Version|\w+BuiltOn")
 # Stock counts these for its own cleaner and monitor, which nmd does not have.
 ABSENT_METRICS = {
     "ContainersMonitorCostTime",
@@ -115,7 +117,7 @@ class TestRest:
         ours = observe(node)
         node.stop()
         try:
-            with cluster.extra_node(self.settings, kind="stock") as stock:
+            with cluster.extra_node(self.settings, kind="stock", HADOOP_VERSION=FOLLOWED_RELEASE) as stock:
                 assert eventually(lambda: stock.report()["state"] == "RUNNING")
                 theirs = observe(stock)
         finally:

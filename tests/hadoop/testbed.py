@@ -50,7 +50,7 @@ class Testbed:
         self.conf = self.dir / "conf"
 
     @classmethod
-    def from_environment(cls) -> "Testbed":
+    def from_environment(cls) -> Testbed:
         return cls(dict(os.environ))
 
     @classmethod
@@ -132,15 +132,15 @@ class Testbed:
         return drive.Cluster(self.env)
 
     @cached_property
-    def node(self) -> "Node":
+    def node(self) -> Node:
         """The cluster's first node. Its configure() starts it."""
         return Node(self, self)
 
     @contextmanager
-    def extra_node(self, settings: dict | None = None, kind: str | None = None):
+    def extra_node(self, settings: dict | None = None, kind: str | None = None, **env: str):
         """Another node, which leaves the cluster afterwards. `kind` is "ours", "stock" or as the first."""
         kind = kind or self.env.get("CLUSTER_NODE", "ours")
-        env = self.env | {"CLUSTER_NODE": kind, "CLUSTER_NODE_PORT": str(free_ports())}
+        env = self.env | {"CLUSTER_NODE": kind, "CLUSTER_NODE_PORT": str(free_ports())} | env
         env.pop("CLUSTER_DIR", None)
         with ExitStack() as stack:
             home = stack.enter_context(Testbed.temporary(**env))

@@ -99,7 +99,7 @@ class Chaos(threading.Thread):
         except Exception as failure:
             self.failure = failure
 
-    def __enter__(self) -> "Chaos":
+    def __enter__(self) -> Chaos:
         self.start()
         return self
 

@@ -38,7 +38,7 @@ def isolate() -> None:
 def _state_and_parent(pid: int) -> tuple[str, int]:
     try:
         state, parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:2]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return "X", 0
     return state.decode(), int(parent)
 

@@ -97,7 +97,7 @@ class Node:
             ).result()
         return self.daemons[program]
 
-    def start(self, *programs: str) -> "Node":
+    def start(self, *programs: str) -> Node:
         """Starts the daemons named, or both, and waits until each one's socket listens."""
         for program in programs or ("locfs", "nmd"):
             self.spawn(program)
@@ -172,7 +172,7 @@ class Node:
         for program, text in logs.items():
             check_output_is_clean(text, program)
 
-    def __enter__(self) -> "Node":
+    def __enter__(self) -> Node:
         return self
 
     def __exit__(self, *_) -> None:

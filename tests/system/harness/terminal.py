@@ -40,7 +40,7 @@ class Terminal:
         check_output_is_clean(self.read(), self.process.args[2])
         return self.process.returncode
 
-    def __enter__(self) -> "Terminal":
+    def __enter__(self) -> Terminal:
         return self
 
     def __exit__(self, *_) -> None:
