@@ -10,6 +10,7 @@
 #include "locfs/content/upkeep.h"
 #include "locfs/control/control.h"
 #include "locfs/fs/operations.h"
+#include "locfs/fs/refresh.h"
 #include <glib-unix.h>
 #include <malloc.h>
 #include <signal.h>
@@ -99,6 +100,8 @@ static bool start(Worker *worker, GError **error)
     worker->overlays = overlays_new(worker);
     worker->holders = holders_new(worker);
     worker->janitor = janitor_new(worker);
+    for (unsigned i = 0; i < disks_get_count(worker->disks); i++)
+        disks_get(worker->disks, i)->refresh = refresh_new(disks_get(worker->disks, i));
     if (!disks_serve(worker->disks, &fs_operations, error))
         return false;
     janitor_start(worker->janitor);

@@ -18,6 +18,14 @@ typedef enum {
     CONTENT_BROKEN,   /* such reads fail */
 } ContentHealth;
 
+/* A reader that goes through the files in order. See locfs/fs/scan.h. */
+typedef struct {
+    uint32_t reader, front; /* the entries that it read last, and that was read ahead last */
+    unsigned lead, window;  /* how many entries are between them, and may be */
+    unsigned streak;
+    bool is_running;
+} Scan;
+
 typedef struct {
     /* These do not change once others can see the content. */
     Worker *worker;
@@ -64,6 +72,7 @@ typedef struct {
         GArray *predicted; /* ByteRanges, last first */
         int64_t yields_until_us;
     } fill;
+    Scan scan;
     struct Profile *profile;
     bool settling; /* the main thread's */
 } Content;

@@ -10,6 +10,7 @@ typedef struct {
     unsigned number;
     const char *path;
     struct fuse_session *session;
+    struct Refresh *refresh;
     int store_fd;
     Tracker__Disk history; /* but only its count of failures */
 

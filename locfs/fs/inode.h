@@ -20,6 +20,7 @@ typedef enum {
     FIXED_HIDDEN,
     FIXED_SCOPES,
     FIXED_TREES,
+    FIXED_REFRESHED,
 } FixedDirectory;
 
 enum {

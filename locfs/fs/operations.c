@@ -1,8 +1,8 @@
 #include "locfs/fs/operations.h"
 #include "locfs/fs/read.h"
 #include "locfs/fs/reply.h"
+#include "locfs/fs/scan.h"
 #include "locfs/fs/skeleton.h"
-#include "locfs/fs/tree.h"
 #include <errno.h>
 #include <sys/statvfs.h>
 
@@ -139,10 +139,14 @@ static void do_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
 
     if (!open_node(request, inode, &node))
         return;
-    if (node.entry->kind == INDEX_PLAIN || entry_is_zip_member(node.entry))
-        read_serve(request, node.content, node.number, (uint64_t)offset, size);
-    else
+    if (node.entry->kind != INDEX_PLAIN && !entry_is_zip_member(node.entry)) {
         fuse_reply_err(request, EISDIR);
+        return;
+    }
+    /* Before the reply, after which another thread could note the reader's next file first. */
+    if (offset == 0)
+        scan_note(&node);
+    read_serve(request, node.content, node.number, (uint64_t)offset, size);
 }
 
 typedef struct {

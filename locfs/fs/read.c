@@ -3,6 +3,7 @@
 #include "common/fd.h"
 #include "locfs/content/member.h"
 #include "locfs/content/profile.h"
+#include "locfs/fs/refresh.h"
 #include "locfs/fs/reply.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -155,6 +156,8 @@ static bool try_to_reply(const Read *read, Obstacle *obstacle)
 
     if ((is_plain ? try_plain : try_member)(read, obstacle)) {
         read->content->worker->counters.read_bytes += read->range.size;
+        refresh_note(read->content->disk->refresh,
+                     inode_make(INODE_CONTENT, read->content->id, read->number));
         return true;
     }
     return !is_plain && member_blame(read->content, read->number, &obstacle->error);
@@ -248,4 +251,31 @@ void read_serve(fuse_req_t request, Content *content, uint32_t entry, uint64_t o
     read.range = (ByteRange){offset, MIN(size, read.entry->size - offset)};
     if (!try_to_reply(&read, &obstacle))
         wait_behind(new_parked_read(&read), &obstacle);
+}
+
+bool read_is_small_file(const IndexEntry *entry)
+{
+    return (entry->kind == INDEX_PLAIN || entry_is_zip_member(entry)) && entry->size > 0 &&
+           entry->size <= MEMBER_SMALL_BYTES;
+}
+
+char *read_small_file(Content *content, uint32_t entry)
+{
+    g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&content->loans_lock);
+    const Read read = {.content = content, .number = entry, .entry = index_get(content->index, entry)};
+    char *buffer = reply_get_buffer(read.entry->size);
+    g_auto(MemberPlace) place = {.fd = -1};
+    Obstacle obstacle = {};
+
+    if (read.entry->kind != INDEX_PLAIN)
+        return member_locate(content, entry, &place, &obstacle.missing, NULL) &&
+                       member_is_whole(&read, &place, &obstacle) &&
+                       member_decode(read.entry, &place, buffer, NULL)
+                   ? buffer
+                   : NULL;
+    if (!has(&read, (ByteRange){read.entry->offset, read.entry->size}, &obstacle))
+        return NULL;
+    auto_fd int fd = content_open_blob(content, NULL);
+
+    return fd >= 0 && fd_read_at(fd, buffer, read.entry->size, read.entry->offset) ? buffer : NULL;
 }

@@ -1,4 +1,5 @@
 #include "locfs/fs/skeleton.h"
+#include "locfs/fs/refresh.h"
 #include "locfs/fs/tree.h"
 
 typedef struct {
@@ -94,6 +95,7 @@ static const struct {
     {FIXED_ROOT, LOCFS_HIDDEN, FIXED_HIDDEN},
     {FIXED_HIDDEN, "scopes", FIXED_SCOPES},
     {FIXED_HIDDEN, "trees", FIXED_TREES},
+    {FIXED_HIDDEN, LOCFS_REFRESHED, FIXED_REFRESHED},
 };
 
 static fuse_ino_t lookup_user(DbView *view, const char *name)
@@ -159,6 +161,16 @@ static void list_scope(const Disk *disk, DbView *view, uint64_t scope_id, uint64
     }
 }
 
+static void list_refreshed(const Disk *disk, uint64_t position, SkeletonVisitor visit, void *data)
+{
+    g_autoptr(GArray) inodes = refresh_get_listed(disk->refresh);
+
+    for (uint64_t i = position; inodes != NULL && i < inodes->len; i++) {
+        if (!visit(data, format_id(i).text, g_array_index(inodes, fuse_ino_t, i), i + 1))
+            return;
+    }
+}
+
 void skeleton_list(const Disk *disk, DbView *view, fuse_ino_t directory, uint64_t position,
                    SkeletonVisitor visit, void *data)
 {
@@ -168,6 +180,8 @@ void skeleton_list(const Disk *disk, DbView *view, fuse_ino_t directory, uint64_
             continue;
     } else if (directory == FIXED_USERCACHE) {
         list_users(view, position, visit, data);
+    } else if (directory == FIXED_REFRESHED) {
+        list_refreshed(disk, position, visit, data);
     } else if (inode_get_kind(directory) == INODE_SCOPE) {
         list_scope(disk, view, inode_get_id(directory), position, visit, data);
     } else if (inode_get_kind(directory) == INODE_RESOURCE && position == 0) {
@@ -194,26 +208,29 @@ void skeleton_invalidate_user_listing(const Disk *disk)
     invalidate_listing(disk, FIXED_USERCACHE);
 }
 
-static void forget(const Disk *disk, fuse_ino_t parent, uint64_t id)
+static void forget(const Disk *disk, fuse_ino_t parent, const char *name)
 {
-    Number name = format_id(id);
-
     if (disk->session != NULL)
-        fuse_lowlevel_notify_inval_entry(disk->session, parent, name.text, strlen(name.text));
+        fuse_lowlevel_notify_inval_entry(disk->session, parent, name, strlen(name));
 }
 
 void skeleton_forget_resource(const Disk *disk, uint64_t scope_id, uint64_t id)
 {
-    forget(disk, inode_make(INODE_SCOPE, scope_id, 0), id);
+    forget(disk, inode_make(INODE_SCOPE, scope_id, 0), format_id(id).text);
     skeleton_invalidate_scope_listing(disk, scope_id);
 }
 
 void skeleton_forget_content(const Disk *disk, uint64_t id)
 {
-    forget(disk, FIXED_TREES, id);
+    forget(disk, FIXED_TREES, format_id(id).text);
 }
 
 void skeleton_forget_scope(const Disk *disk, uint64_t id)
 {
-    forget(disk, FIXED_SCOPES, id);
+    forget(disk, FIXED_SCOPES, format_id(id).text);
+}
+
+void skeleton_forget_refreshed(const Disk *disk)
+{
+    forget(disk, FIXED_HIDDEN, LOCFS_REFRESHED);
 }

@@ -20,7 +20,8 @@ void skeleton_list(const Disk *disk, DbView *view, fuse_ino_t directory, uint64_
 /* These tell the kernel that what it has cached is out of date. */
 void skeleton_invalidate_scope_listing(const Disk *disk, uint64_t scope_id);
 void skeleton_invalidate_user_listing(const Disk *disk);
-/* The next three block, and silently detach whatever is mounted beneath. */
+/* The rest block, and silently detach whatever is mounted beneath. */
 void skeleton_forget_resource(const Disk *disk, uint64_t scope_id, uint64_t id);
 void skeleton_forget_content(const Disk *disk, uint64_t id);
 void skeleton_forget_scope(const Disk *disk, uint64_t id);
+void skeleton_forget_refreshed(const Disk *disk);

@@ -306,6 +306,11 @@ bool grant_measure_overlay(Grant *grant, unsigned disk, uint64_t resource_id, ui
     return call_helper(grant, &(Call){CALL_MEASURE_OVERLAY, disk, resource_id}, NULL, bytes, error);
 }
 
+bool grant_list_refreshed(Grant *grant, unsigned disk, GError **error)
+{
+    return call_helper(grant, &(Call){CALL_LIST_REFRESHED, disk}, NULL, NULL, error);
+}
+
 bool grant_reset_disk(Grant *grant, unsigned disk, GError **error)
 {
     return call_helper(grant, &(Call){CALL_RESET_DISK, disk}, NULL, NULL, error);

@@ -9,6 +9,8 @@
  * scopes/<scope id>, a user's or an application's filecache, and trees/<content id>, an overlay's lower
  * layer. Its usercache/<user> is an empty mount point. */
 #define LOCFS_HIDDEN ".locfs"
+/* In that directory too. See locfs/fs/refresh.h. */
+#define LOCFS_REFRESHED "refreshed"
 
 typedef struct Grant Grant;
 
@@ -87,6 +89,9 @@ bool grant_unmount_overlay(Grant *grant, unsigned disk, uint64_t resource_id, co
 /* The disk space that its writes take. */
 bool grant_measure_overlay(Grant *grant, unsigned disk, uint64_t resource_id, uint64_t *bytes,
                            GError **error);
+
+/* Has the kernel list LOCFS_REFRESHED, which the worker must not touch itself. */
+bool grant_list_refreshed(Grant *grant, unsigned disk, GError **error);
 
 /* For a tracker that starts empty: detaches all mounts below the disk's, and deletes every overlay. */
 bool grant_reset_disk(Grant *grant, unsigned disk, GError **error);

@@ -1,6 +1,7 @@
 #include "locfs/keeper/helper.h"
 #include "common/error.h"
 #include "common/fd.h"
+#include "locfs/keeper/grant.h"
 #include "locfs/keeper/hidden.h"
 #include "locfs/keeper/open_as.h"
 #include "locfs/keeper/outcome.h"
@@ -100,6 +101,16 @@ static bool open_file(Helper *helper, Call *call, Result *result, GError **error
     return result->fd >= 0;
 }
 
+static bool list_refreshed(const Volume *volume, GError **error)
+{
+    auto_fd int dir = place_open(volume->fds[VOLUME_ROOT], LOCFS_HIDDEN "/" LOCFS_REFRESHED);
+
+    if (dir < 0)
+        return error_set_errno(error, "cannot open " LOCFS_REFRESHED);
+    g_ptr_array_unref(place_list(dir));
+    return true;
+}
+
 static bool work_on_volume(const Volume *volume, const Settings *settings, const Call *call, Result *result,
                            GError **error)
 {
@@ -185,6 +196,8 @@ static bool perform(Helper *helper, Call *call, int attachment, Result *result, 
         return error_set(error, NODE_ERROR_DISK, "cannot mount %s: %s", volume->path,
                          volume->problem->message);
 
+    if (call->kind == CALL_LIST_REFRESHED)
+        return list_refreshed(volume, error);
     if (call->kind == CALL_REMOVE_STRAYS)
         return remove_strays(helper, call, attachment, error);
 

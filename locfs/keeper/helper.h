@@ -16,6 +16,7 @@ typedef enum {
     CALL_UNMOUNT_OVERLAY,
     CALL_DISCARD_OVERLAY,
     CALL_MEASURE_OVERLAY,
+    CALL_LIST_REFRESHED,
     CALL_RESET_DISK,
     CALL_REMOVE_STRAYS, /* comes with a file that has a live application on each line */
     CALL_N_KINDS,
