@@ -19,6 +19,7 @@ from testbed import Testbed
 from versus_stock import memory_mb, running_node
 
 TIMEOUT_S = 600
+SECOND_UPLOAD_MB = 5
 
 
 def timed(command: list, cluster: Testbed, cwd=None) -> tuple[float, str]:
@@ -79,6 +80,27 @@ def copying(cluster: Testbed, options) -> list[Table]:
         with uploaded(cluster, CASES["1g-read-1m"]) as (_, *source):
             cold, _, _ = time_ours(cluster, "head -c 1M model | cksum", *source, options.rounds)
         table.add("cold first megabyte of 1 GB", "", cold, "0.1", met=cold <= 0.1)
+    return [table]
+
+
+def sharing(cluster: Testbed, options) -> list[Table]:
+    """What a second upload of the same libraries adds to the cache."""
+    table = Table("Stored, in MB", "Case", "First upload", "Second upload", "Target")
+
+    def stored_mb() -> float:
+        return json.loads(nmctl(cluster, "status", "--json")[1])["locfs"]["stored_bytes"] / 1e6
+
+    with running_node(cluster, "ours"):
+        for name in options.cases or ["spark-zip", "conda-import"]:
+            nmctl(cluster, "evict", "--all")
+            totals = []
+            for _ in range(2):
+                with uploaded(cluster, CASES[name]) as (_, _, url, _):
+                    nmctl(cluster, "fetch", "--archive", url)
+                totals.append(stored_mb())
+            # Equal bytes are looked for once locfs.sync-delay-ms has passed.
+            met = eventually(lambda first=totals[0]: stored_mb() - first < SECOND_UPLOAD_MB, 60)
+            table.add(name, totals[0], stored_mb() - totals[0], SECOND_UPLOAD_MB, met=bool(met))
     return [table]
 
 
