@@ -7,6 +7,9 @@
 
 enum {
     ROUND_MS = 250,
+    /* With very many contents in memory, a round is followed by a pause of this many times its length. */
+    ROUND_PAUSE = 10,
+    MAX_ROUND_MS = 1000,
     IDLE_MS = 2000,
     ROUNDS_A_TRIM = 4,
 };
@@ -15,6 +18,7 @@ struct Upkeep {
     Worker *worker;
     void (*on_wait)(Content *content, int64_t blocked_us);
     atomic_bool running;
+    _Atomic unsigned pause_ms;
     unsigned n_rounds;
 };
 
@@ -96,9 +100,11 @@ static void tend_all(Worker *worker)
 static gboolean run_round(void *data)
 {
     Upkeep *upkeep = data;
+    int64_t start_us = g_get_monotonic_time();
 
     upkeep->running = false;
     tend_all(upkeep->worker);
+    upkeep->pause_ms = (unsigned)(ROUND_PAUSE * (g_get_monotonic_time() - start_us) / 1000);
 
     bool is_last = contents_get_count(upkeep->worker->contents) == 0;
 
@@ -112,5 +118,5 @@ static gboolean run_round(void *data)
 void upkeep_wake(Upkeep *upkeep)
 {
     if (!atomic_exchange(&upkeep->running, true))
-        g_timeout_add(ROUND_MS, run_round, upkeep);
+        g_timeout_add(CLAMP(upkeep->pause_ms, ROUND_MS, MAX_ROUND_MS), run_round, upkeep);
 }
