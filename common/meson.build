@@ -1,4 +1,4 @@
-common_sources = files('cancel.c', 'error.c', 'fd.c', 'log.c', 'machine.c', 'pool.c')
+common_sources = files('cancel.c', 'error.c', 'fd.c', 'log.c', 'machine.c', 'number.c', 'pool.c')
 common_deps = [glib, threads]
 subdir('conf')
 

@@ -58,7 +58,7 @@ static void append_integer(GString *out, ProtobufCType type, const void *value)
 
     if (negative)
         g_string_append_c(out, '-');
-    text_append_number(out, negative ? -(uint64_t)number : (uint64_t)number);
+    number_append(out, negative ? -(uint64_t)number : (uint64_t)number);
 }
 
 const char *record_get_enum_name(const ProtobufCEnumDescriptor *type, int value)

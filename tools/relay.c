@@ -146,7 +146,8 @@ static bool follow(Relay *relay, GError **error)
 
     for (;;) {
         g_autoptr(GError) problem = NULL;
-        g_autoptr(Nmd__Reply) reply = session_read_nmd(relay->session, &problem);
+        g_autoptr(Arena) arena = arena_new();
+        Nmd__Reply *reply = session_read_nmd(relay->session, arena, &problem);
 
         if (error_is(problem, NODE_ERROR_UNAVAILABLE) && recovers && relay->container != NULL)
             return follow_adopted(relay, error);

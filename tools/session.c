@@ -62,11 +62,11 @@ static bool send_to(Session *session, const char *program, int *fd, const Protob
     return false;
 }
 
-static void *read_from(const Session *session, const char *program, int fd,
+static void *read_from(Arena *arena, const Session *session, const char *program, int fd,
                        const ProtobufCMessageDescriptor *type, GError **error)
 {
     bool ready = session->patient || cancel_wait(NULL, fd, POLLIN, ANSWER_TIMEOUT_MS, error);
-    void *message = ready ? channel_read(fd, type, error) : NULL;
+    void *message = ready ? channel_read_into(arena, fd, type, error) : NULL;
 
     if (message == NULL)
         g_prefix_error(error, "no answer from %s: ", program);
@@ -79,13 +79,13 @@ bool session_send_locfs(Session *session, Locfs__Request *request, GError **erro
     return send_to(session, "locfs", &session->locfs_fd, &request->base, error);
 }
 
-Locfs__Message *session_read_locfs(Session *session, GError **error)
+Locfs__Message *session_read_locfs(Session *session, Arena *arena, GError **error)
 {
-    g_autoptr(Locfs__Message) message =
-        read_from(session, "locfs", session->locfs_fd, &locfs__message__descriptor, error);
+    Locfs__Message *message =
+        read_from(arena, session, "locfs", session->locfs_fd, &locfs__message__descriptor, error);
 
     if (message == NULL || message->error == NULL)
-        return g_steal_pointer(&message);
+        return message;
     error_format(error, NODE_ERROR_FAILED, "%s", message->error);
     return NULL;
 }
@@ -95,27 +95,22 @@ bool session_send_nmd(Session *session, const Nmd__Request *request, GError **er
     return send_to(session, "nmd", &session->nmd_fd, &request->base, error);
 }
 
-Nmd__Reply *session_read_nmd(Session *session, GError **error)
+Nmd__Reply *session_read_nmd(Session *session, Arena *arena, GError **error)
 {
-    g_autoptr(Nmd__Reply) reply = read_from(session, "nmd", session->nmd_fd, &nmd__reply__descriptor, error);
+    Nmd__Reply *reply = read_from(arena, session, "nmd", session->nmd_fd, &nmd__reply__descriptor, error);
 
     if (reply == NULL || reply->error == NULL)
-        return g_steal_pointer(&reply);
+        return reply;
     error_format(error, NODE_ERROR_FAILED, "%s", reply->error);
     return NULL;
-}
-
-static void free_message(void *message)
-{
-    protobuf_c_message_free_unpacked(message, NULL);
 }
 
 static Answer *answer_new(void)
 {
     Answer *answer = g_new(Answer, 1);
 
-    *answer = (Answer){g_ptr_array_new_with_free_func(free_message), g_ptr_array_new(), g_ptr_array_new(),
-                       g_ptr_array_new()};
+    *answer = (Answer){g_ptr_array_new_with_free_func((GDestroyNotify)arena_free), g_ptr_array_new(),
+                       g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new()};
     return answer;
 }
 
@@ -125,6 +120,7 @@ void answer_free(Answer *answer)
     g_ptr_array_unref(answer->refusals);
     g_ptr_array_unref(answer->containers);
     g_ptr_array_unref(answer->messages);
+    g_ptr_array_unref(answer->arenas);
     g_free(answer);
 }
 
@@ -136,7 +132,8 @@ Answer *session_stream_locfs(Session *session, Locfs__Request *request, Resource
     if (!session_send_locfs(session, request, error))
         return NULL;
     while (answer->locfs == NULL) {
-        g_autoptr(Locfs__Message) message = session_read_locfs(session, error);
+        g_autoptr(Arena) arena = arena_new();
+        Locfs__Message *message = session_read_locfs(session, arena, error);
 
         if (message == NULL)
             return NULL;
@@ -150,8 +147,10 @@ Answer *session_stream_locfs(Session *session, Locfs__Request *request, Resource
             g_ptr_array_add(answer->refusals, message->refusals[i]);
         if (!message->more && message->tag == request->tag)
             answer->locfs = message;
-        if (each == NULL || message->n_refusals > 0 || answer->locfs != NULL)
-            g_ptr_array_add(answer->messages, g_steal_pointer(&message));
+        if (each == NULL || message->n_refusals > 0 || answer->locfs != NULL) {
+            g_ptr_array_add(answer->messages, message);
+            g_ptr_array_add(answer->arenas, g_steal_pointer(&arena));
+        }
     }
     return g_steal_pointer(&answer);
 }
@@ -167,8 +166,9 @@ Answer *session_ask_nmd(Session *session, const Nmd__Request *request, GError **
 
     if (!session_send_nmd(session, request, error))
         return NULL;
+    g_ptr_array_add(answer->arenas, arena_new());
     do {
-        Nmd__Reply *reply = session_read_nmd(session, error);
+        Nmd__Reply *reply = session_read_nmd(session, answer->arenas->pdata[0], error);
 
         if (reply == NULL)
             return NULL;

@@ -6,9 +6,6 @@
 #include "proto/locfs.pb-c.h"
 #include "proto/nmd.pb-c.h"
 
-PROTO_AUTOPTR(Locfs__Message)
-PROTO_AUTOPTR(Nmd__Reply)
-
 typedef struct Session Session;
 
 typedef struct {
@@ -55,15 +52,15 @@ bool session_is_private(const Session *session);
 bool session_open(Session *session, GError **error);
 
 /* They connect on first use, and fail with NODE_ERROR_UNAVAILABLE if the daemon is not running. A reply's
- * `error` becomes a GError. */
+ * `error` becomes a GError. What is read belongs to the arena. */
 bool session_send_locfs(Session *session, Locfs__Request *request, GError **error);
-Locfs__Message *session_read_locfs(Session *session, GError **error);
+Locfs__Message *session_read_locfs(Session *session, Arena *arena, GError **error);
 bool session_send_nmd(Session *session, const Nmd__Request *request, GError **error);
-Nmd__Reply *session_read_nmd(Session *session, GError **error);
+Nmd__Reply *session_read_nmd(Session *session, Arena *arena, GError **error);
 
 /* The whole answer to one request. The lists are gathered from, and borrowed from, all its messages. */
 typedef struct {
-    GPtrArray *messages;
+    GPtrArray *arenas, *messages;
     GPtrArray *resources, *refusals, *containers;
     const Locfs__Message *locfs; /* the last message */
     const Nmd__Reply *nmd;

@@ -32,18 +32,6 @@ void text_append(GString *out, const char *text)
     }
 }
 
-void text_append_number(GString *out, uint64_t number)
-{
-    char digits[20];
-    size_t start = sizeof digits;
-
-    do {
-        digits[--start] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number != 0);
-    g_string_append_len(out, digits + start, (gssize)(sizeof digits - start));
-}
-
 void text_append_size(GString *out, uint64_t bytes)
 {
     double size = (double)bytes;
@@ -55,10 +43,10 @@ void text_append_size(GString *out, uint64_t bytes)
     unsigned rounded = (unsigned)(size * (with_tenths ? 10 : 1) + 0.5);
 
     if (with_tenths) {
-        text_append_number(out, rounded / 10);
+        number_append(out, rounded / 10);
         g_string_append_c(out, '.');
     }
-    text_append_number(out, with_tenths ? rounded % 10 : rounded);
+    number_append(out, with_tenths ? rounded % 10 : rounded);
     g_string_append_c(out, *unit);
 }
 
@@ -72,7 +60,7 @@ void text_append_duration(GString *out, int64_t ms)
 
     while (i + 1 < G_N_ELEMENTS(units) && ms < 2 * units[i].ms)
         i++;
-    text_append_number(out, (uint64_t)(MAX(ms, 0) / units[i].ms));
+    number_append(out, (uint64_t)(MAX(ms, 0) / units[i].ms));
     g_string_append(out, units[i].name);
 }
 

@@ -1,11 +1,11 @@
 /* Text for people. These avoid printf, which would dominate a listing of 100,000 rows. */
 #pragma once
+#include "common/number.h"
 #include <glib.h>
 #include <stdint.h>
 
 /* Control characters, and bytes that are not UTF-8, become \n or \xNN. NULL is "-". */
 void text_append(GString *out, const char *text);
-void text_append_number(GString *out, uint64_t number);
 /* Such as 512B, 1.5K and 239M. */
 void text_append_size(GString *out, uint64_t bytes);
 /* Such as 80ms, 45s, 12m, 30h and 6d. */

@@ -28,18 +28,18 @@ static void append_ms(GString *out, uint64_t ms)
 
 void view_add_resource(Table *table, const Locfs__Resource *resource, int64_t now_ms)
 {
-    text_append_number(table_cell(table), resource->id);
+    number_append(table_cell(table), resource->id);
     text_append(table_cell(table),
                 record_get_enum_name(&locfs__visibility__descriptor, resource->visibility));
     text_append(table_cell(table), resource->user);
     text_append_size(table_cell(table), resource->source_bytes);
     GString *cell = table_cell(table);
-    text_append_number(cell, view_get_percent_fetched(resource));
+    number_append(cell, view_get_percent_fetched(resource));
     g_string_append_c(cell, '%');
     text_append_size(table_cell(table), resource->stored_bytes);
     append_if(table_cell(table), resource->saved_bytes > 0, text_append_size, resource->saved_bytes);
     cell = table_cell(table);
-    text_append_number(cell, resource->n_holders);
+    number_append(cell, resource->n_holders);
     if (resource->pinned)
         text_append(cell, "+pin");
     if (resource->n_holders > 0)
@@ -77,7 +77,7 @@ Table *view_containers(const GPtrArray *containers)
             g_string_append_printf(table_cell(table), "%d", container->exit_status);
         else
             text_append(table_cell(table), NULL);
-        append_if(table_cell(table), container->pid > 0, text_append_number, container->pid);
+        append_if(table_cell(table), container->pid > 0, number_append, container->pid);
         append_if(table_cell(table), container->used_memory_bytes > 0, text_append_size,
                   container->used_memory_bytes);
         text_append_duration(table_cell(table),

@@ -51,6 +51,7 @@ struct DbView {
     Db *db;
     MDB_txn *txn;
     MDB_cursor *cursors[DB_N_TABLES]; /* a cursor finds a nearby key without descending the tree */
+    bool is_on_record[DB_N_TABLES];   /* and nothing has been changed since the cursor got there */
 };
 
 typedef struct {
@@ -195,7 +196,8 @@ static bool position(DbView *view, DbTable table, MDB_val *key, MDB_val *value, 
 {
     if (view->cursors[table] == NULL)
         CALL(view->db, mdb_cursor_open(view->txn, view->db->handles[table], &view->cursors[table]));
-    return CALL(view->db, mdb_cursor_get(view->cursors[table], key, value, how));
+    view->is_on_record[table] = CALL(view->db, mdb_cursor_get(view->cursors[table], key, value, how));
+    return view->is_on_record[table];
 }
 
 static uint32_t checksum_of(const void *bytes, size_t size)
@@ -203,7 +205,7 @@ static uint32_t checksum_of(const void *bytes, size_t size)
     return GUINT32_TO_LE(crc32_iscsi((unsigned char *)bytes, (int)size, UINT32_MAX));
 }
 
-static void *unpack(DbTable table, const MDB_val *value)
+static void *unpack(Arena *arena, DbTable table, const MDB_val *value)
 {
     if (value->mv_size < CHECKSUM_SIZE || value->mv_size > INT_MAX)
         return NULL;
@@ -212,17 +214,31 @@ static void *unpack(DbTable table, const MDB_val *value)
 
     if (memcmp(&checksum, (const char *)value->mv_data + size, CHECKSUM_SIZE) != 0)
         return NULL;
-    return protobuf_c_message_unpack(tables[table].type, NULL, size, value->mv_data);
+    return protobuf_c_message_unpack(tables[table].type, arena_get_allocator(arena), size, value->mv_data);
+}
+
+/* Scans are common, and moving a cursor by one costs far less than a search. */
+static bool is_next(DbView *view, DbTable table, const DbKey *key, MDB_val *value)
+{
+    MDB_val found;
+
+    return view->is_on_record[table] && position(view, table, &found, value, MDB_NEXT) &&
+           found.mv_size == key->size && memcmp(found.mv_data, key->bytes, key->size) == 0;
 }
 
 void *db_get(DbView *view, DbTable table, DbKey key)
 {
+    return db_get_into(NULL, view, table, key);
+}
+
+void *db_get_into(Arena *arena, DbView *view, DbTable table, DbKey key)
+{
     MDB_val wanted = {key.size, key.bytes}, value;
 
-    if (!position(view, table, &wanted, &value, MDB_SET))
+    if (!is_next(view, table, &key, &value) && !position(view, table, &wanted, &value, MDB_SET))
         return NULL;
     inside = view->db;
-    void *message = unpack(table, &value);
+    void *message = unpack(arena, table, &value);
 
     leave(view->db, message == NULL ? MDB_CORRUPTED : MDB_SUCCESS);
     return message;
@@ -246,6 +262,17 @@ bool db_next(DbView *view, DbTable table, DbKey *key)
     return db_seek(view, table, key);
 }
 
+void db_list_ids(DbView *view, DbTable table, GArray *ids)
+{
+    MDB_val found;
+
+    for (MDB_cursor_op how = MDB_FIRST; position(view, table, &found, NULL, how); how = MDB_NEXT) {
+        DbKey key = db_key_bytes(found.mv_data, found.mv_size);
+
+        g_array_append_vals(ids, &(uint64_t){db_key_get(&key, 0)}, 1);
+    }
+}
+
 size_t db_count(DbView *view, DbTable table)
 {
     MDB_stat status;
@@ -265,6 +292,7 @@ static MDB_txn *begin_change(Db *db)
     if (db->lazy_timer == 0)
         db->lazy_timer = g_timeout_add(LAZY_COMMIT_MS, commit_from_source, db);
     db->dirty = true;
+    memset(db->batch.is_on_record, 0, sizeof db->batch.is_on_record);
     return db_get_batch(db)->txn;
 }
 

@@ -69,9 +69,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DbView, db_view_free)
 
 /* An unpacked copy of the table's message type, or NULL. */
 void *db_get(DbView *view, DbTable table, DbKey key);
+/* The same, but the copy belongs to the arena unless that is NULL. */
+void *db_get_into(Arena *arena, DbView *view, DbTable table, DbKey key);
 /* Moves *key to the first key that is not less, or with db_next, greater. False at the end. */
 bool db_seek(DbView *view, DbTable table, DbKey *key);
 bool db_next(DbView *view, DbTable table, DbKey *key);
+/* Appends the first number of each key, in order. */
+void db_list_ids(DbView *view, DbTable table, GArray *ids);
 size_t db_count(DbView *view, DbTable table);
 
 /* A batch is committed within a fraction of a second even if nobody asks. `message` may be NULL. */

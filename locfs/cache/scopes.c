@@ -1,5 +1,6 @@
 #include "locfs/cache/scopes.h"
 #include "common/error.h"
+#include "common/number.h"
 #include "locfs/cache/eviction.h"
 #include "locfs/cache/janitor.h"
 #include "locfs/content/caller.h"
@@ -395,15 +396,22 @@ void scope_close(Scope *scope, DoneFunc done, void *data)
         remove_directories(closing);
 }
 
-char *scopes_get_path(Scopes *scopes, const Tracker__Resource *resource)
+void scopes_append_path(Scopes *scopes, const Tracker__Resource *resource, GString *path)
 {
     const Scope *scope = scopes_find(scopes, resource->key->scope_id);
-    GString *path = g_string_sized_new(128);
 
     if (scope != NULL)
         g_string_append_c(g_string_append(g_string_append(path, "usercache/"), scope->user), '/');
     if (scope != NULL && scope->application != NULL)
         g_string_append_c(g_string_append(g_string_append(path, "appcache/"), scope->application), '/');
-    g_string_append_printf(path, "filecache/%" G_GUINT64_FORMAT "/%s", resource->id, resource->name);
+    number_append(g_string_append(path, "filecache/"), resource->id);
+    g_string_append(g_string_append_c(path, '/'), resource->name);
+}
+
+char *scopes_get_path(Scopes *scopes, const Tracker__Resource *resource)
+{
+    GString *path = g_string_sized_new(128);
+
+    scopes_append_path(scopes, resource, path);
     return g_string_free(path, false);
 }

@@ -55,3 +55,4 @@ void scope_close(Scope *scope, DoneFunc done, void *data);
 
 /* The path of a resource below its local dir. */
 char *scopes_get_path(Scopes *scopes, const Tracker__Resource *resource);
+void scopes_append_path(Scopes *scopes, const Tracker__Resource *resource, GString *path);

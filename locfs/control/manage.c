@@ -72,9 +72,9 @@ void manage_fetch(Call *call, const Locfs__Request *request)
 }
 
 /* Finds a resource that was named by its id, or refuses it. */
-static bool find_to_change(Report *report, const Peer *peer, uint64_t id, Subject *subject)
+static bool find_to_change(Report *report, const Peer *peer, uint64_t id, Subject *subject, Arena *arena)
 {
-    if (!subject_find(subject, peer, id))
+    if (!subject_find(subject, peer, id, arena))
         report_refuse(report, id, "there is no such resource");
     else if (!peer_may_change(peer, subject->scope))
         report_refuse(report, id, "only an administrator may change a PUBLIC resource");
@@ -103,9 +103,10 @@ static bool is_chosen(const Tracker__Resource *record, const void *data)
 
 static void refuse_if_needed(Report *report, const Peer *peer, uint64_t id)
 {
-    g_auto(Subject) subject = {.record = NULL};
+    g_autoptr(Arena) arena = arena_new();
+    Subject subject;
 
-    if (!find_to_change(report, peer, id, &subject))
+    if (!find_to_change(report, peer, id, &subject, arena))
         return;
     const GQueue *holds = subject.held == NULL ? NULL : &subject.held->holds;
 
@@ -161,10 +162,11 @@ void manage_pin(Call *call, const Locfs__Request *request)
     Report *report = report_new(call);
 
     for (size_t i = 0; i < request->pin->n_ids; i++) {
-        g_auto(Subject) subject = {.record = NULL};
+        g_autoptr(Arena) arena = arena_new();
+        Subject subject;
         uint64_t id = request->pin->ids[i];
 
-        if (!find_to_change(report, call->peer, id, &subject))
+        if (!find_to_change(report, call->peer, id, &subject, arena))
             continue;
         if (subject.record == NULL) {
             report_refuse(report, id, "it is still downloading");

@@ -4,30 +4,25 @@
 #include <unistd.h>
 
 enum {
-    ROWS_A_PART = 256,
+    ROWS_A_PART = 1024,
     /* A listing pauses while its reader is this far behind. */
     MAX_UNSENT_BYTES = 8 << 20,
     PAUSE_MS = 5,
 };
 
-bool subject_find(Subject *subject, const Peer *peer, uint64_t id)
+bool subject_find(Subject *subject, const Peer *peer, uint64_t id, Arena *arena)
 {
     Worker *worker = peer->worker;
 
     *subject = (Subject){.id = id,
                          .held = tracker_find(worker->tracker, id),
-                         .record = db_get(db_get_batch(worker->db), DB_RESOURCES, db_key(id))};
+                         .record = db_get_into(arena, db_get_batch(worker->db), DB_RESOURCES, db_key(id))};
     if (subject->held == NULL && subject->record == NULL)
         return false;
     subject->key = subject->record != NULL ? subject->record->key : subject->held->key;
     subject->scope = scopes_find(worker->scopes, subject->key->scope_id);
     return (subject->scope != NULL || subject->key->scope_id == PUBLIC_SCOPE_ID) &&
            peer_may_see(peer, subject->scope);
-}
-
-void subject_clear(Subject *subject)
-{
-    g_clear_pointer(&subject->record, proto_free_Tracker__Resource);
 }
 
 static Locfs__Visibility get_visibility(const Subject *subject)
@@ -70,30 +65,42 @@ bool subject_matches(const Subject *subject, const Locfs__Filter *filter)
             (filter->holder == NULL || is_held_by(subject, filter->holder)));
 }
 
+/* Takes two rising lists. */
+static GArray *merge_ids(GArray *left, GArray *right)
+{
+    GArray *ids = g_array_sized_new(false, false, sizeof(uint64_t), left->len + right->len);
+
+    for (unsigned l = 0, r = 0; l < left->len || r < right->len;) {
+        bool takes_left = r == right->len || (l < left->len && g_array_index(left, uint64_t, l) <
+                                                                   g_array_index(right, uint64_t, r));
+        uint64_t id = takes_left ? g_array_index(left, uint64_t, l++) : g_array_index(right, uint64_t, r++);
+
+        if (ids->len == 0 || id != g_array_index(ids, uint64_t, ids->len - 1))
+            g_array_append_val(ids, id);
+    }
+    g_array_unref(left);
+    g_array_unref(right);
+    return ids;
+}
+
 GArray *subject_list_ids(Worker *worker, const Locfs__Filter *filter)
 {
-    bool names_ids = filter != NULL && filter->n_ids > 0;
-    GArray *ids =
-        names_ids ? g_array_new(false, false, sizeof(uint64_t)) : tracker_list_held(worker->tracker);
-    unsigned count = 0;
+    GArray *ids = g_array_new(false, false, sizeof(uint64_t));
 
-    if (names_ids) {
-        g_array_append_vals(ids, filter->ids, (unsigned)filter->n_ids);
-    } else if (filter == NULL || filter->holder == NULL) {
-        for (DbKey key = db_key(0); db_next(db_get_batch(worker->db), DB_RESOURCES, &key);)
-            g_array_append_vals(ids, &(uint64_t){db_key_get(&key, 0)}, 1);
+    if (filter != NULL && filter->n_ids > 0) {
+        g_array_sort(g_array_append_vals(ids, filter->ids, (unsigned)filter->n_ids), tracker_compare_ids);
+        return merge_ids(ids, g_array_new(false, false, sizeof(uint64_t)));
     }
-    g_array_sort(ids, tracker_compare_ids);
-    for (unsigned i = 0; i < ids->len; i++) {
-        if (count == 0 || g_array_index(ids, uint64_t, i) != g_array_index(ids, uint64_t, count - 1))
-            g_array_index(ids, uint64_t, count++) = g_array_index(ids, uint64_t, i);
-    }
-    return g_array_set_size(ids, count);
+    if (filter == NULL || filter->holder == NULL)
+        db_list_ids(db_get_batch(worker->db), DB_RESOURCES, ids);
+    return merge_ids(ids, tracker_list_held(worker->tracker));
 }
 
 struct Report {
     Call *call;
+    Arena *arena; /* of this part */
     GStringChunk *strings;
+    GString *path;
     GPtrArray *refusals;
     size_t n_rows;
     Locfs__Resource rows[ROWS_A_PART];
@@ -104,6 +111,8 @@ Report *report_new(Call *call)
     Report *report = g_new(Report, 1);
 
     report->call = call;
+    report->arena = arena_new();
+    report->path = g_string_new(NULL);
     report->strings = g_string_chunk_new(32 << 10);
     report->refusals = g_ptr_array_new_with_free_func(g_free);
     report->n_rows = 0;
@@ -127,6 +136,8 @@ static void send_part(Report *report, void (*send)(Call *call, Locfs__Message *m
     report->n_rows = 0;
     g_ptr_array_set_size(report->refusals, 0);
     g_string_chunk_clear(report->strings);
+    arena_free(report->arena);
+    report->arena = arena_new();
 }
 
 void report_finish(void *data)
@@ -134,6 +145,8 @@ void report_finish(void *data)
     Report *report = data;
 
     send_part(report, call_reply);
+    arena_free(report->arena);
+    g_string_free(report->path, true);
     g_string_chunk_free(report->strings);
     g_ptr_array_unref(report->refusals);
     g_free(report);
@@ -181,16 +194,16 @@ static void describe_download(Report *report, Locfs__Resource *row, const Downlo
 static void describe_record(Report *report, Locfs__Resource *row, const Tracker__Resource *record)
 {
     Worker *worker = report->call->peer->worker;
-    g_autoptr(Tracker__Content) stored =
-        db_get(db_get_batch(worker->db), DB_CONTENTS, db_key(record->content_id));
+    const Tracker__Content *stored =
+        db_get_into(report->arena, db_get_batch(worker->db), DB_CONTENTS, db_key(record->content_id));
     g_autoptr(Content) content = contents_peek(worker->contents, record->content_id);
-    g_autofree char *below = scopes_get_path(worker->scopes, record);
-    g_autofree char *path = g_strconcat(record->disk, "/", below, NULL);
     /* Shared bytes count for the resource that fetched them, or for the last that has them. */
     uint64_t own_bytes =
         record->content_id == record->id || stored->references == 1 ? stored->stored_bytes : 0;
 
-    row->path = keep(report, path);
+    scopes_append_path(worker->scopes, record,
+                       g_string_append_c(g_string_assign(report->path, record->disk), '/'));
+    row->path = keep(report, report->path->str);
     row->has_content_id = row->has_stored_bytes = row->has_saved_bytes = row->has_entries = true;
     row->content_id = record->content_id;
     row->source_bytes = stored->source_bytes;
@@ -262,6 +275,7 @@ static gboolean list_some(void *data)
 {
     Listing *listing = data;
     const Peer *peer = listing->report->call->peer;
+    g_autoptr(Arena) arena = arena_new();
 
     if (peer->channel != NULL && channel_get_unsent(peer->channel) > MAX_UNSENT_BYTES) {
         g_timeout_add(PAUSE_MS, list_some, listing);
@@ -269,9 +283,9 @@ static gboolean list_some(void *data)
     }
     for (unsigned end = MIN(listing->next + ROWS_A_PART, listing->ids->len); listing->next < end;
          listing->next++) {
-        g_auto(Subject) subject = {.record = NULL};
+        Subject subject;
 
-        if (subject_find(&subject, peer, g_array_index(listing->ids, uint64_t, listing->next)) &&
+        if (subject_find(&subject, peer, g_array_index(listing->ids, uint64_t, listing->next), arena) &&
             subject_matches(&subject, listing->request->filter))
             report_add(listing->report, &subject);
     }

@@ -11,10 +11,8 @@ typedef struct {
     Scope *scope;
 } Subject;
 
-/* False if there is no such resource, or the peer may not see it. Clear the subject in either case. */
-bool subject_find(Subject *subject, const Peer *peer, uint64_t id);
-void subject_clear(Subject *subject);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subject, subject_clear)
+/* False if there is no such resource, or the peer may not see it. The record belongs to the arena. */
+bool subject_find(Subject *subject, const Peer *peer, uint64_t id, Arena *arena);
 
 /* A NULL filter matches all. Its ids are not looked at. */
 bool subject_matches(const Subject *subject, const Locfs__Filter *filter);

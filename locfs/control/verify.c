@@ -79,10 +79,11 @@ static void repair(Verification *verification)
 static void on_checked(void *data)
 {
     Verification *verification = data;
-    g_auto(Subject) subject = {.record = NULL};
+    g_autoptr(Arena) arena = arena_new();
+    Subject subject;
 
     /* It may have been evicted meanwhile. */
-    if (subject_find(&subject, verification->peer, verification->record->id)) {
+    if (subject_find(&subject, verification->peer, verification->record->id, arena)) {
         report_add(verification->report, &subject);
         if (verification->damage != NULL) {
             holders_condemn(verification->peer->worker->holders, subject.record,
@@ -97,9 +98,10 @@ static void on_checked(void *data)
 static bool start_check(Verification *verification, uint64_t id)
 {
     const Locfs__Filter *filter = verification->request->filter;
-    g_auto(Subject) subject = {.record = NULL};
+    g_autoptr(Arena) arena = arena_new();
+    Subject subject;
 
-    if (!subject_find(&subject, verification->peer, id) ||
+    if (!subject_find(&subject, verification->peer, id, arena) ||
         !peer_may_change(verification->peer, subject.scope)) {
         if (filter != NULL && filter->n_ids > 0)
             report_refuse(verification->report, id, "there is no such resource of yours");
@@ -114,7 +116,7 @@ static bool start_check(Verification *verification, uint64_t id)
         g_clear_pointer(&verification->content, content_unref);
         return false;
     }
-    verification->record = g_steal_pointer(&subject.record);
+    verification->record = proto_copy(&subject.record->base);
     disk_submit(verification->content->disk, PRIORITY_BACKGROUND, check, on_checked, verification);
     return true;
 }

@@ -1,7 +1,7 @@
 /* From YARN's requests to the node's. Results live in the arena and borrow from the arguments. */
 #pragma once
 #include "common/conf/conf.h"
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 #include "proto/nmd_store.pb-c.h"
 #include "proto/yarn_service.pb-c.h"
 

@@ -1,6 +1,6 @@
 /* A node's partition and attributes, from the output of a provider's script. */
 #pragma once
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 #include "proto/yarn_service.pb-c.h"
 
 #define NM_PARTITION_MARK "NODE_PARTITION:"

@@ -4,7 +4,7 @@
 #include "nmd/node.h"
 #include "nmd/yarn/departed.h"
 #include "nmd/yarn/keys.h"
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 
 typedef struct {
     NmNode *node;

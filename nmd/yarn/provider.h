@@ -2,7 +2,7 @@
  * intervals, or a script. Dispatcher thread only. */
 #pragma once
 #include "nmd/node.h"
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 
 typedef enum {
     NM_PROVIDE_LABELS,

@@ -1,7 +1,7 @@
 /* What the configuration says about the cluster that the node joins. */
 #pragma once
 #include "common/conf/conf.h"
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 #include "proto/yarn.pb-c.h"
 
 /* The Hadoop version that the node claims, and whose behaviour it follows. */

@@ -2,7 +2,7 @@
 #pragma once
 #include "nmd/yarn/exception.h"
 #include "nmd/yarn/keys.h"
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 
 /* The password that an NMToken with this identifier must have, if it is for this node and its key is known.
  */

@@ -81,9 +81,9 @@ int channel_connect(const char *path, GError **error)
     return -1;
 }
 
-static void append_frame(GByteArray *out, const ProtobufCMessage *message)
+static void append_frame(GByteArray *out, const ProtobufCMessage *message, unsigned size)
 {
-    unsigned start = out->len, size = (unsigned)protobuf_c_message_get_packed_size(message);
+    unsigned start = out->len;
     uint32_t length = GUINT32_TO_BE(size);
 
     g_byte_array_set_size(out, start + LENGTH_SIZE + size);
@@ -102,10 +102,10 @@ static bool parse_length(const uint8_t *bytes, size_t *size, GError **error)
                      CHANNEL_MAX_MESSAGE);
 }
 
-static void *parse_body(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
-                        GError **error)
+static void *parse_body(Arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
+                        size_t size, GError **error)
 {
-    void *message = protobuf_c_message_unpack(type, NULL, size, bytes);
+    void *message = protobuf_c_message_unpack(type, arena_get_allocator(arena), size, bytes);
 
     if (message == NULL)
         error_format(error, NODE_ERROR_CORRUPT, "malformed %s", type->name);
@@ -137,11 +137,16 @@ bool channel_write(int fd, const ProtobufCMessage *message, GError **error)
     g_autoptr(GByteArray) out = g_byte_array_new();
     size_t sent = 0;
 
-    append_frame(out, message);
+    append_frame(out, message, (unsigned)protobuf_c_message_get_packed_size(message));
     return send_some(fd, out, &sent, error) && (sent == out->len || fail_transfer(error));
 }
 
 void *channel_read(int fd, const ProtobufCMessageDescriptor *type, GError **error)
+{
+    return channel_read_into(NULL, fd, type, error);
+}
+
+void *channel_read_into(Arena *arena, int fd, const ProtobufCMessageDescriptor *type, GError **error)
 {
     uint8_t length[LENGTH_SIZE];
     size_t size = 0;
@@ -152,7 +157,7 @@ void *channel_read(int fd, const ProtobufCMessageDescriptor *type, GError **erro
 
     if (!(fd_read(fd, body, size) || fail_transfer(error)))
         return NULL;
-    return parse_body(type, body, size, error);
+    return parse_body(arena, type, body, size, error);
 }
 
 /* The main context holds a reference while it dispatches, so a handler may free its channel. */
@@ -216,7 +221,7 @@ static bool deliver(Channel *channel, GError **error)
         if (channel->in->len - at - LENGTH_SIZE < size)
             break;
         void *message =
-            parse_body(channel->handlers->type, channel->in->data + at + LENGTH_SIZE, size, error);
+            parse_body(NULL, channel->handlers->type, channel->in->data + at + LENGTH_SIZE, size, error);
 
         if (message == NULL)
             return false;
@@ -310,15 +315,17 @@ void channel_free(Channel *channel)
 
 void channel_send(Channel *channel, const ProtobufCMessage *message)
 {
+    size_t size = protobuf_c_message_get_packed_size(message);
+
     if (channel->failure != NULL)
         return;
     if (channel_get_unsent(channel) > MAX_UNSENT)
         error_format(&channel->failure, NODE_ERROR_LIMIT, "the peer has stopped reading");
-    else if (protobuf_c_message_get_packed_size(message) > CHANNEL_MAX_MESSAGE)
+    else if (size > CHANNEL_MAX_MESSAGE)
         error_format(&channel->failure, NODE_ERROR_LIMIT, "a message to send is over the limit of %d bytes",
                      CHANNEL_MAX_MESSAGE);
     else
-        append_frame(channel->out, message);
+        append_frame(channel->out, message, (unsigned)size);
 }
 
 size_t channel_get_unsent(const Channel *channel)

@@ -1,5 +1,6 @@
 /* The daemons' control sockets: protobuf messages on a Unix stream, each after its length as a u32. */
 #pragma once
+#include "proto/control/arena.h"
 #include <glib.h>
 #include <protobuf-c/protobuf-c.h>
 #include <sys/socket.h>
@@ -28,6 +29,8 @@ int channel_connect(const char *path, GError **error);
 /* Blocking calls, for nmctl and helper processes. A closed peer is NODE_ERROR_UNAVAILABLE. */
 bool channel_write(int fd, const ProtobufCMessage *message, GError **error);
 void *channel_read(int fd, const ProtobufCMessageDescriptor *type, GError **error);
+/* The same, but the message belongs to the arena unless that is NULL. */
+void *channel_read_into(Arena *arena, int fd, const ProtobufCMessageDescriptor *type, GError **error);
 
 /* One connection, served by the default main context and used from its thread only. */
 typedef struct Channel Channel;

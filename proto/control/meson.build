@@ -1,1 +1,1 @@
-proto_sources += files('account.c', 'channel.c')
+proto_sources += files('account.c', 'arena.c', 'channel.c')

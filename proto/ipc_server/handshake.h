@@ -1,6 +1,6 @@
 /* The server's side of Hadoop's SASL negotiation, in which a client shows that it has a token's password. */
 #pragma once
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 #include "proto/ipc_server/call.h"
 
 #define RPC_ACCESS_CONTROL_EXCEPTION "org.apache.hadoop.security.AccessControlException"

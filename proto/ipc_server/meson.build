@@ -1,1 +1,1 @@
-proto_sources += files('arena.c', 'buffer.c', 'handshake.c', 'listen.c', 'peer.c', 'server.c')
+proto_sources += files('buffer.c', 'handshake.c', 'listen.c', 'peer.c', 'server.c')

@@ -42,7 +42,8 @@ static bool drain_nmd(Session *session, Nmd__Drain *drain, GError **error)
     if (!session_send_nmd(session, NMD_REQUEST(DRAIN, drain, drain), &problem))
         return fail_unless_absent(problem, error);
     for (;;) {
-        g_autoptr(Nmd__Reply) reply = session_read_nmd(session, error);
+        g_autoptr(Arena) arena = arena_new();
+        Nmd__Reply *reply = session_read_nmd(session, arena, error);
 
         if (reply == NULL)
             return false;

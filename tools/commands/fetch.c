@@ -98,7 +98,8 @@ static bool wait_for_all(Fetch *fetch, GError **error)
             drawn_us = g_get_monotonic_time();
             continue;
         }
-        g_autoptr(Locfs__Message) message = session_read_locfs(fetch->session, error);
+        g_autoptr(Arena) arena = arena_new();
+        Locfs__Message *message = session_read_locfs(fetch->session, arena, error);
         if (message == NULL)
             return false;
         take_event(fetch, message);

@@ -148,10 +148,45 @@ static void flipped_bit_is_fatal_and_then_set_aside(void **)
     expect_set_aside(&scratch);
 }
 
+/* A get first tries the record after the last one found. */
+static void gets_agree_with_a_model_among_puts_and_deletes(void **)
+{
+    enum {
+        N_KEYS = 2000
+    };
+    g_auto(Scratch) scratch = scratch_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    Db *db = open_clean(&scratch);
+    uint64_t model[N_KEYS] = {};
+
+    for (unsigned step = 1, key = 0; step <= 50000; step++) {
+        Tracker__Place place = TRACKER__PLACE__INIT;
+        int32_t choice = g_rand_int_range(random, 0, 10);
+
+        key = (choice == 0 ? g_rand_int(random) : key + 1) % N_KEYS;
+        place.content_id = step;
+        if (choice == 1 || choice == 2) {
+            db_put(db, DB_DIGESTS, db_key(key), &place.base);
+            model[key] = step;
+        } else if (choice == 3) {
+            db_delete(db, DB_DIGESTS, db_key(key));
+            model[key] = 0;
+        } else {
+            g_autoptr(Tracker__Place) found = db_get(db_get_batch(db), DB_DIGESTS, db_key(key));
+
+            assert_int_equal(found == NULL ? 0 : found->content_id, model[key]);
+        }
+        if (step % 10000 == 0)
+            db_commit(db);
+    }
+    db_close(db);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_batch_sees_what_is_not_committed),
+        cmocka_unit_test(gets_agree_with_a_model_among_puts_and_deletes),
         cmocka_unit_test(later_format_is_refused_and_left_alone),
         cmocka_unit_test(overwritten_file_is_set_aside),
         cmocka_unit_test(truncated_file_is_set_aside),

@@ -17,6 +17,8 @@ void *arena_new_array(Arena *arena, size_t count);
 void *arena_new_message(Arena *arena, const ProtobufCMessageDescriptor *type);
 ProtobufCBinaryData arena_pack(Arena *arena, const ProtobufCMessage *message);
 void *arena_copy(Arena *arena, const ProtobufCMessage *message);
+/* For unpacking trusted bytes. With NULL, gives protobuf-c's own. */
+ProtobufCAllocator *arena_get_allocator(Arena *arena);
 
 /* NULL if the bytes are malformed, or would unpack to far more memory than any real message of their size. */
 void *arena_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Slice bytes);

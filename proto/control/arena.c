@@ -1,15 +1,19 @@
-#include "proto/ipc_server/arena.h"
+#include "proto/control/arena.h"
 
 /* Two bytes of an empty list entry unpack to over a hundred. Real messages grow less than tenfold. */
 enum {
     UNPACK_GROWTH = 16,
     UNPACK_SLACK_BYTES = 1 << 20,
     ALLOCATION_OVERHEAD_BYTES = 24,
+    /* Unpacking makes many small pieces, which are cut from blocks of this size. */
+    BLOCK_BYTES = 4096,
 };
 
 struct Arena {
     GPtrArray *blocks;
-    size_t unpack_budget;
+    char *room;
+    size_t room_size, unpack_budget;
+    ProtobufCAllocator allocator;
 };
 
 Arena *arena_new(void)
@@ -60,19 +64,36 @@ static void *allocate_within_budget(void *data, size_t size)
     if (cost > arena->unpack_budget)
         return NULL;
     arena->unpack_budget -= cost;
-    return arena_keep(arena, g_malloc(MAX(size, 1)));
+    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
+    if (size > BLOCK_BYTES / 8)
+        return arena_keep(arena, g_malloc(size));
+    if (size > arena->room_size) {
+        arena->room = arena_keep(arena, g_malloc(BLOCK_BYTES));
+        arena->room_size = BLOCK_BYTES;
+    }
+    arena->room_size -= size;
+    return arena->room + arena->room_size;
 }
 
 static void free_later(void *, void *)
 {
 }
 
+static ProtobufCAllocator *get_allocator(Arena *arena, size_t budget)
+{
+    arena->allocator = (ProtobufCAllocator){allocate_within_budget, free_later, arena};
+    arena->unpack_budget = budget;
+    return &arena->allocator;
+}
+
+ProtobufCAllocator *arena_get_allocator(Arena *arena)
+{
+    return arena == NULL ? NULL : get_allocator(arena, SIZE_MAX);
+}
+
 static void *unpack_within(Arena *arena, const ProtobufCMessageDescriptor *type, Slice bytes, size_t budget)
 {
-    ProtobufCAllocator allocator = {allocate_within_budget, free_later, arena};
-
-    arena->unpack_budget = budget;
-    return protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    return protobuf_c_message_unpack(type, get_allocator(arena, budget), bytes.size, bytes.data);
 }
 
 void *arena_copy(Arena *arena, const ProtobufCMessage *message)
