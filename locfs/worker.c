@@ -104,6 +104,8 @@ static bool start(Worker *worker, GError **error)
         disks_get(worker->disks, i)->refresh = refresh_new(disks_get(worker->disks, i));
     if (!disks_serve(worker->disks, &fs_operations, error))
         return false;
+    for (unsigned i = 0; i < disks_get_count(worker->disks); i++)
+        refresh_start(disks_get(worker->disks, i)->refresh);
     janitor_start(worker->janitor);
     scopes_mount_users(worker->scopes);
     eviction_start(worker);

@@ -27,12 +27,22 @@ Refresh *refresh_new(Disk *disk)
 }
 
 /* The names would otherwise keep their inodes, and those their pages, after an eviction. */
+static void forget(void *disk)
+{
+    skeleton_forget_refreshed(disk);
+}
+
+void refresh_start(Refresh *refresh)
+{
+    disk_submit(refresh->disk, PRIORITY_PREDICTED, forget, NULL, refresh->disk);
+}
+
 static void have_listed(void *data)
 {
-    const Disk *disk = ((Refresh *)data)->disk;
+    Disk *disk = ((Refresh *)data)->disk;
 
     grant_list_refreshed(disk->worker->grant, disk->number, NULL);
-    skeleton_forget_refreshed(disk);
+    forget(disk);
 }
 
 static gboolean start_if_due(void *data);

@@ -9,6 +9,8 @@
 typedef struct Refresh Refresh;
 
 Refresh *refresh_new(Disk *disk);
+/* Once the disk is served: drops a listing that the last worker left. */
+void refresh_start(Refresh *refresh);
 /* Call after the reply to a READ. */
 void refresh_note(Refresh *refresh, fuse_ino_t inode);
 /* A reference to the inodes that the directory holds now, or NULL. */

@@ -7,6 +7,9 @@ enum {
     /* In entries. It doubles with each further file. */
     MIN_WINDOW = 8,
     MAX_WINDOW = 512,
+    /* The reader fetches this many entries itself. A store that met its READ would have to wait for the
+     * reply. */
+    MIN_LEAD = 4,
     /* A file that is in the page cache is read unseen, so one in this many is left out to show progress. */
     MARKER_INTERVAL = 64,
 };
@@ -92,7 +95,12 @@ void scan_note(const TreeNode *node)
     scan->lead = steps == 0 ? 0 : scan->lead - MIN(steps, scan->lead);
     if (scan->lead == 0)
         scan->front = node->number;
-    if (scan->streak >= MIN_STREAK && !scan->is_running && scan->lead <= scan->window / 2) {
+    if (scan->streak < MIN_STREAK)
+        return;
+    for (uint32_t next; scan->lead < MIN_LEAD && (next = step(content->index, scan->front)) != INDEX_ROOT;
+         scan->lead++)
+        scan->front = next;
+    if (!scan->is_running && scan->lead <= scan->window / 2) {
         scan->is_running = true;
         disk_submit(content->disk, PRIORITY_PREDICTED, run, NULL, content_ref(content));
     }

@@ -246,7 +246,7 @@ static void check_worker(Keeper *keeper)
                   limit_ms);
         replace_crew(keeper, !crew->ready);
     } else if (crew->silent_ms > 2L * TICK_MS && child_has_ended(crew->worker)) {
-        g_warning("worker %d has ended, but for a thread that waits for a disk", crew->worker);
+        g_warning("worker %d has ended, but for a thread that waits in the kernel", crew->worker);
         replace_crew(keeper, false);
     }
 }
