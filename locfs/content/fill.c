@@ -10,10 +10,10 @@ enum {
     FILL_MAX_FAILURES = 3,
     FILL_RETRY_MS = 2000,
     /* Once the predicted bytes are here, the rest may wait this long for an idle processor. */
-    YIELD_MS = 2000,
+    YIELD_MS = 3000,
     YIELD_POLL_MS = 20,
     /* Each wait of a read shows that the prediction fell short, and ends that sooner by this multiple. */
-    YIELD_PENALTY = 10,
+    YIELD_PENALTY = 2,
 };
 
 static bool claim_predicted(Content *content, Run *run)
