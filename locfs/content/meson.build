@@ -12,6 +12,7 @@ locfs_sources += files(
   'profile.c',
   'settle.c',
   'share.c',
+  'shed.c',
   'upkeep.c',
   'url.c',
 )
