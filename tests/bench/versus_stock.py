@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -131,13 +132,19 @@ def others(cluster: Testbed, options) -> list[Table]:
     return [compare("Other inputs", stock, ours, wanted), compare_warm(stock, ours, names)]
 
 
+def time_job(cluster: Testbed, name: str) -> float:
+    begun = time.time()
+    workloads.run(name, cluster)
+    return time.time() - begun
+
+
 def jobs(cluster: Testbed, options) -> list[Table]:
     """Whole jobs, with their clients and checks."""
     names, figures = options.cases or ["wordcount", "terasort", "spark", "pyspark"], {"stock": {}, "ours": {}}
     for kind, times in figures.items():
         with running_node(cluster, kind):
             for name in names:
-                begun = time.time()
-                workloads.run(name, cluster)
-                times[f"{name} job_s"] = time.time() - begun
+                times[f"{name} job_s"] = statistics.median(
+                    time_job(cluster, name) for _ in range(options.rounds)
+                )
     return [compare("Whole jobs", figures["stock"], figures["ours"], dict.fromkeys(figures["ours"], 1))]
