@@ -73,7 +73,6 @@ typedef struct {
         int64_t yields_until_us;
     } fill;
     Scan scan;
-    ByteRange streamed; /* served in order, and not yet shed */
     struct Profile *profile;
     bool settling; /* the main thread's */
 } Content;

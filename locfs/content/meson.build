@@ -12,7 +12,6 @@ locfs_sources += files(
   'profile.c',
   'settle.c',
   'share.c',
-  'shed.c',
   'upkeep.c',
   'url.c',
 )

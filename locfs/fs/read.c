@@ -3,7 +3,6 @@
 #include "common/fd.h"
 #include "locfs/content/member.h"
 #include "locfs/content/profile.h"
-#include "locfs/content/shed.h"
 #include "locfs/fs/refresh.h"
 #include "locfs/fs/reply.h"
 #include <errno.h>
@@ -51,16 +50,11 @@ static bool reply_from(const Read *read, int fd, uint64_t start, Obstacle *obsta
 
 static bool try_plain(const Read *read, Obstacle *obstacle)
 {
-    ByteRange range = {read->entry->offset + read->range.offset, read->range.size};
-
-    if (!has(read, range, obstacle))
+    if (!has(read, (ByteRange){read->entry->offset + read->range.offset, read->range.size}, obstacle))
         return false;
     auto_fd int fd = content_open_blob(read->content, &obstacle->error);
 
-    if (!reply_from(read, fd, read->entry->offset, obstacle))
-        return false;
-    shed_note(read->content, range);
-    return true;
+    return reply_from(read, fd, read->entry->offset, obstacle);
 }
 
 static bool member_has(const Read *read, const MemberPlace *place, ByteRange range, Obstacle *obstacle)

@@ -152,19 +152,6 @@ def test_disk_that_fails_and_is_mounted_again_serves_no_bytes_that_it_lost(pair,
     assert Path(row["path"]).read_bytes() == data
 
 
-def test_write_that_fails_behind_a_streaming_reader_fails_its_container(make_node):
-    node = make_node({"locfs.sync-delay-ms": 600_000, f"{CHECKER}.interval-ms": 600_000})
-    thin = node.root / "thin"
-    thin.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "thin", thin], check=True)
-    node.configure({"yarn.nodemanager.local-dirs": Disk(thin / "disk", 128).path / "local"})
-
-    source = node.file("f", os.urandom(32 << 20))
-    result = node.start().sh("cat f >/dev/null; sleep 30", "--file", source, check=False)
-
-    assert "-1000" in result.stderr and "cannot write the cached copy" in result.stderr
-
-
 def test_local_dir_that_cannot_be_made_joins_once_it_can(pair):
     pair.frail.write_text("in the way")
 

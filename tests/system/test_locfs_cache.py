@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import Disk, Held
+from faults import Held
 from harness import make_tar, make_zip, mounts_under, wait_for
 
 MB = 1 << 20
@@ -37,21 +37,6 @@ def store_of(node) -> Path:
 
 def stored_on_disk(node) -> int:
     return sum(blob.stat().st_blocks * 512 for blob in store_of(node).iterdir())
-
-
-def test_streamed_file_is_not_kept_in_memory_twice(make_node):
-    node = make_node()
-    node.configure({"yarn.nodemanager.local-dirs": Disk(node.root / "disk", 160).path / "local"})
-    data = noise(100 * MB)
-    [row] = node.start("locfs").json("fetch", node.file("f", data))
-    fincore = ["fincore", "-bno", "RES", *store_of(node).iterdir()]
-
-    assert Path(row["path"]).read_bytes() == data
-
-    wait_for(lambda: int(subprocess.check_output(fincore)) < 50 * MB, "the blob's pages to go")
-    with open(row["path"], "rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        assert file.read() == data
 
 
 @pytest.mark.parametrize("visibility", ["public", "private"])
