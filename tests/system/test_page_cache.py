@@ -63,14 +63,14 @@ def test_reads_out_of_order_cache_nothing_else(locfs, http):
 
 
 def test_damaged_member_ahead_of_a_scan_is_not_served(node, http):
-    members = make_members(200) | {"d001/f2": b"a text to be damaged"}
+    members = make_members(200) | {"d001/f6": b"a text to be damaged"}
     archive = make_zip(members, zipfile.ZIP_STORED).replace(b"to be damaged", b"that is wrong")
-    script = "find a/ >/dev/null; cat a/d000/* >/dev/null; sleep 0.2; cat a/d001/f2"
+    script = "find a/ >/dev/null; cat a/d000/* >/dev/null; sleep 0.2; cat a/d001/f6"
 
     result = node.sh(script, "--archive", http.add("a.zip", archive) + "#a", check=False)
 
     assert result.stdout == ""
-    assert "member f2: its CRC" in result.stderr
+    assert "member f6: its CRC" in result.stderr
 
 
 def test_stat_after_a_read_does_not_wait_for_locfs(locfs, http):
