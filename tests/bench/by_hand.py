@@ -151,9 +151,12 @@ def peers(cluster: Testbed, options) -> list[Table]:
         for name in options.cases or ["spark-zip", "conda-import", "1g-read-1m", "1g-read-all"]:
             script = CASES[name].script
             with uploaded(cluster, CASES[name]) as (_, *source):
-                *theirs, expected = time_peers(cluster, script, *source)
+                *times, outputs = zip(
+                    *(time_peers(cluster, script, *source) for _ in range(options.rounds)), strict=True
+                )
                 *ours, output = time_ours(cluster, script, *source, options.rounds)
-            assert output == expected
+            assert set(outputs) == {output}
+            theirs = map(statistics.median, times)
             for phase, peer, own in zip(("cold", "warm"), theirs, ours, strict=True):
                 table.add(
                     f"{name} {phase}", peer, own, f"{peer / own:.1f}x", met=peer < 0.1 or peer >= 2 * own
