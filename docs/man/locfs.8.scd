@@ -34,7 +34,8 @@ It runs as three processes:
 
 *locfs-helper*
 	Makes bind and overlay mounts, and opens _file:_ sources with the rights of
-	the user who asked for them.
+	the user who asked for them. It also lists a hidden directory of the mount,
+	which refreshes the attributes of files that have been read.
 
 # OPTIONS
 

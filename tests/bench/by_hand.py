@@ -20,6 +20,18 @@ from versus_stock import memory_mb, running_node
 
 TIMEOUT_S = 600
 SECOND_UPLOAD_MB = 5
+QUICK_COMMANDS = [
+    *("ls", "ls --json", "ls --sort last-use", "ls --url /777", "status", "ps", "top", "info ID", "pin ID"),
+    *(
+        "unpin ID",
+        "verify ID",
+        "evict --dry-run --older-than 1d",
+        "evict ID",
+        "fetch 5",
+        "run --file 5 -- true",
+    ),
+    *("logs CONTAINER", "kill CONTAINER", "doctor", "upgrade"),
+]
 
 
 def timed(command: list, cluster: Testbed, cwd=None) -> tuple[float, str]:
@@ -172,6 +184,20 @@ def fill_cache(cluster: Testbed, folder: Path, count: int) -> None:
         nmctl(cluster, "fetch", *names, cwd=folder)
 
 
+def time_command(cluster: Testbed, line: str, folder: str) -> float:
+    """CONTAINER in the line stands for one that is running."""
+    if "CONTAINER" not in line:
+        return nmctl(cluster, *line.split(), cwd=folder)[0]
+    run = ["nmctl", "--conf", cluster.conf, "run", "--", "sh", "-c", "echo $CONTAINER_ID; exec sleep 600"]
+    with subprocess.Popen(
+        run, env=cluster.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as running:
+        try:
+            return nmctl(cluster, *line.replace("CONTAINER", running.stdout.readline()).split())[0]
+        finally:
+            running.terminate()
+
+
 def commands(cluster: Testbed, options) -> list[Table]:
     """Each nmctl command, and a restart of locfs, with 100,000 resources in the cache."""
     table = Table("With 100,000 resources, in seconds", "Command", "Time", "Target")
@@ -190,14 +216,14 @@ def commands(cluster: Testbed, options) -> list[Table]:
         for label, field in ("their own memory", "Pss_Anon:"), ("their mapped files", "Pss_File:"):
             table.add(f"{label} then, in MB", sum(memory_mb(pid, field) for pid in pids), "")
         ids = [str(row["id"]) for row in json.loads(nmctl(cluster, "ls", "--json")[1])]
-        for line in [
-            *("ls", "ls --json", "ls --sort last-use", "ls --url /777", "status", "ps", "info ID", "pin ID"),
-            *("unpin ID", "evict --dry-run --older-than 1d", "evict ID", "fetch 5", "run --file 5 -- true"),
-        ]:
+        for line in QUICK_COMMANDS:
             times = [
-                nmctl(cluster, *line.replace("ID", ids.pop()).split(), cwd=folder)[0]
-                for _ in range(options.rounds)
+                time_command(cluster, line.replace("ID", ids.pop()), folder) for _ in range(options.rounds)
             ]
             table.add(f"`nmctl {line}`", statistics.median(times), "0.2", met=statistics.median(times) <= 0.2)
-        nmctl(cluster, "evict", "--all")
+        # These work on every resource, or stop the node, so they run once.
+        for line in "verify", "drain", "evict --all":
+            cluster.run("start", "nodemanager")
+            seconds = time_command(cluster, line, folder)
+            table.add(f"`nmctl {line}`", seconds, "0.2", met=seconds <= 0.2)
     return [table]
